@@ -1,0 +1,56 @@
+//! Faults on demand, for the crash tests. Only debug builds have this module.
+//!
+//! Steps count from 1 in each process. `LALIAN_STEPS=FILE` appends each to FILE as `verb path`.
+//! `LALIAN_FAULT` is `fail:N` (step N fails), `kill:N` (the process dies before step N) or `full:N`
+//! (from step N on, whatever needs space fails).
+
+use std::env;
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::{LazyLock, Mutex};
+
+use rustix::io::Errno;
+use rustix::process::{Signal, getpid, kill_process};
+
+use crate::warehouse::locked;
+
+struct Plan {
+    fault: Option<(String, u64)>,
+    log: Option<File>,
+    steps: u64,
+}
+
+static PLAN: LazyLock<Mutex<Plan>> = LazyLock::new(|| {
+    let fault = env::var("LALIAN_FAULT").ok().and_then(|text| {
+        let (kind, step) = text.split_once(':')?;
+        Some((kind.to_owned(), step.parse().ok()?))
+    });
+    let log = env::var_os("LALIAN_STEPS")
+        .and_then(|path| OpenOptions::new().append(true).create(true).open(path).ok());
+    Mutex::new(Plan {
+        fault,
+        log,
+        steps: 0,
+    })
+});
+
+/// Counts and logs a step that is about to be taken, and brings on the fault that is due.
+pub fn announce(verb: &str, path: &Path) -> io::Result<()> {
+    let mut plan = locked(&PLAN);
+    plan.steps += 1;
+    if let Some(log) = &mut plan.log {
+        log.write_all(format!("{verb} {}\n", path.display()).as_bytes())?;
+    }
+    let needs_space = matches!(verb, "create" | "write" | "link" | "rename");
+    match plan
+        .fault
+        .as_ref()
+        .map(|(kind, step)| (kind.as_str(), *step))
+    {
+        Some(("fail", step)) if step == plan.steps => Err(Errno::IO.into()),
+        Some(("full", step)) if step <= plan.steps && needs_space => Err(Errno::NOSPC.into()),
+        Some(("kill", step)) if step == plan.steps => Ok(kill_process(getpid(), Signal::KILL)?),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,117 @@
+//! Tables, their files, and the only code that changes them.
+//!
+//! Everything is read and written through a [`Transaction`]. One INSERT goes like this:
+//!
+//! 1. [`Warehouse::write`] takes the lock and completes whatever a crash left half done.
+//! 2. The rows are written to files in a private [`Stage`].
+//! 3. [`Transaction::replace`] notes, in memory, that they are a partition's files.
+//! 4. [`Transaction::commit`] links them into an immutable directory and renames a new manifest
+//!    into place. That rename is the commit.
+//! 5. The directory that other programs see is swapped for a second set of links, and whatever no
+//!    manifest in use names is removed.
+//!
+//! The invariant: up to the rename no byte of any table has changed, and after it every query
+//! sees the whole change, however far step 5 has come.
+
+mod catalog;
+mod checkpoint;
+mod commit;
+mod directories;
+mod disk;
+mod file;
+pub mod formats;
+mod garbage;
+mod guard;
+mod locations;
+mod manifest;
+mod partitions;
+mod publish;
+pub mod scan;
+mod snapshot;
+mod stage;
+mod table;
+#[cfg(test)]
+mod tests;
+mod transaction;
+mod version;
+pub mod write;
+
+use std::fs::{File, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use self::catalog::{Catalog, Database, View};
+pub use self::file::{DataFile, Partition, is_hidden};
+pub use self::formats::{Format, Properties, Storage};
+pub use self::locations::Locations;
+pub use self::stage::{Stage, StagedFile};
+pub use self::table::{Buckets, Table};
+pub use self::transaction::Transaction;
+use self::transaction::Temporaries;
+pub use self::version::Seal;
+use crate::error::{Error, Result};
+
+/// A warehouse, as one session sees it. Clones share the session's temporary tables.
+#[derive(Debug, Clone)]
+pub struct Warehouse {
+    locations: Arc<Locations>,
+    declared: Arc<Catalog>,
+    temporaries: Arc<Mutex<Temporaries>>,
+}
+
+impl Warehouse {
+    /// The warehouse at `locations`, with the tables that the project declares. Touches no file.
+    pub fn open(locations: Locations, declared: Catalog) -> Self {
+        Self {
+            locations: Arc::new(locations),
+            declared: Arc::new(declared),
+            temporaries: Arc::default(),
+        }
+    }
+
+    /// Where the warehouse is, and what its LOCATIONs mean.
+    pub fn locations(&self) -> &Locations {
+        &self.locations
+    }
+
+    /// The last committed state, whose files stay until the transaction is dropped.
+    ///
+    /// It needs no write access and waits for nobody. It can change only temporary tables.
+    pub fn read(&self) -> Result<Transaction> {
+        Transaction::begin(self.clone(), None)
+    }
+
+    /// The one transaction that may change tables, or [`Error::Later`] while there is another.
+    pub fn write(&self) -> Result<Transaction> {
+        self.begin_writing(|_| {
+            Err(Error::Later(format!(
+                "another lalian is writing to {}; nothing was changed, so try again when it is done",
+                self.locations.warehouse().display()
+            )))
+        })
+    }
+
+    /// Like [`Self::write`], but blocks until the other writer is done, after calling `on_wait`.
+    pub fn write_waiting(&self, on_wait: impl FnOnce()) -> Result<Transaction> {
+        self.begin_writing(|file| {
+            on_wait();
+            file.lock().map_err(Error::io("lock", self.locations.warehouse()))
+        })
+    }
+
+    fn begin_writing(&self, when_held: impl FnOnce(&File) -> Result<()>) -> Result<Transaction> {
+        let state = self.locations.state();
+        disk::create_dirs_durably(state.root())?;
+        let file = disk::open_lock(&state.lock())?;
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => when_held(&file)?,
+            Err(TryLockError::Error(error)) => return Err(Error::io("lock", &state.lock())(error)),
+        }
+        Transaction::begin(self.clone(), Some(file))
+    }
+}
+
+/// Locks `mutex`. A thread that panicked with it has already failed the statement.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,252 @@
+//! One committed state, held still while others commit.
+//!
+//! A reader holds a shared lock on its manifest, which keeps [`super::garbage`] away from all that
+//! the manifest names and from every later manifest.
+//!
+//! Once a commit is published, a visible directory is the truth, as in Hive. But one that a commit
+//! is publishing, or has changed since the snapshot was taken, is not to be believed. So every look
+//! at a visible directory is followed by a look at the later manifests, whose steps say which
+//! directories those are; for them the snapshot's own manifest answers.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::File;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use super::file::{Listing, subdirectories};
+use super::locations::Dir;
+use super::manifest::{Action, Id, Manifest, StateDir, Steps, deciding};
+use super::version::Version;
+use super::{DataFile, Locations, disk, locked};
+use crate::error::{Error, Result};
+
+/// What one directory holds.
+#[derive(Debug, Default)]
+pub(super) struct Contents {
+    pub files: Vec<DataFile>,
+    /// The entries that are not data.
+    pub hidden: Vec<String>,
+    /// The version that the files are, unless others wrote or changed them.
+    pub version: Option<Id>,
+}
+
+#[derive(Debug)]
+pub(super) struct Snapshot {
+    locations: Arc<Locations>,
+    state: StateDir,
+    pub manifest: Arc<Manifest>,
+    /// Whether the manifest's steps had all been taken when the snapshot began.
+    pub published: bool,
+    /// The steps of the later commits that have been seen, in order.
+    later: Mutex<Vec<Steps>>,
+    seen: Mutex<HashMap<Dir, Arc<Contents>>>,
+    pin: Option<File>,
+}
+
+impl Snapshot {
+    /// Takes the last committed state.
+    pub fn take(locations: Arc<Locations>) -> Result<Self> {
+        let state = locations.state();
+        let (manifest, pin) = pin_newest(&state)?;
+        Ok(Self {
+            published: manifest.generation == 0 || state.published(manifest.generation).exists(),
+            manifest: Arc::new(manifest),
+            locations,
+            state,
+            later: Mutex::default(),
+            seen: Mutex::default(),
+            pin,
+        })
+    }
+
+    /// Lets the garbage collector have what only this snapshot needs.
+    pub fn unpin(&self) {
+        if let Some(pin) = &self.pin {
+            // A lock that stays only keeps garbage until the next commit.
+            let _ = pin.unlock();
+        }
+    }
+
+    /// What `dir` holds. The first answer is kept, so that the transaction never gets another.
+    pub fn contents(&self, dir: &Dir) -> Result<Arc<Contents>> {
+        if let Some(seen) = locked(&self.seen).get(dir) {
+            return Ok(seen.clone());
+        }
+        let contents = Arc::new(self.look(dir)?);
+        Ok(locked(&self.seen)
+            .entry(dir.clone())
+            .or_insert(contents)
+            .clone())
+    }
+
+    fn look(&self, dir: &Dir) -> Result<Contents> {
+        if !self.published && deciding(&self.manifest.steps, dir).is_some() {
+            return self.committed(dir);
+        }
+        let visible = self.visible(dir);
+        let later = self.later()?;
+        match later.iter().find_map(|steps| deciding(steps, dir)) {
+            None => visible,
+            Some(step) if step.foreign => Err(self.overtaken(dir)),
+            Some(_) => self.committed(dir),
+        }
+    }
+
+    fn committed(&self, dir: &Dir) -> Result<Contents> {
+        let version = self.manifest.directories.get(dir).cloned();
+        let files = version
+            .as_ref()
+            .map(|id| Version::kept_files(&self.state, id))
+            .transpose()?;
+        Ok(Contents {
+            files: files.unwrap_or_default(),
+            hidden: Vec::new(),
+            version,
+        })
+    }
+
+    fn visible(&self, dir: &Dir) -> Result<Contents> {
+        let Listing { files, hidden } = Listing::of(&self.locations.path(dir))?;
+        if let Some(id) = self.manifest.directories.get(dir) {
+            let same = match self.state.read_document::<Version>(id) {
+                Err(error) if disk::failed_with(&error, ErrorKind::NotFound) => None,
+                version => version?.if_same_as(&self.state.version(id), &files)?,
+            };
+            if let Some(files) = same {
+                return Ok(Contents {
+                    files,
+                    hidden,
+                    version: Some(id.clone()),
+                });
+            }
+        }
+        Ok(Contents {
+            files,
+            hidden,
+            version: None,
+        })
+    }
+
+    /// The directories that lie `depth` levels below `root`.
+    pub fn directories(&self, root: &Dir, depth: usize) -> Result<BTreeSet<Dir>> {
+        let mut level = vec![root.clone()];
+        for _ in 0..depth {
+            let mut next = Vec::new();
+            for dir in &level {
+                let names = subdirectories(&self.locations.path(dir))?;
+                next.extend(names.iter().map(|name| dir.join(name)));
+            }
+            level = next;
+        }
+        let mut found = BTreeSet::from_iter(level);
+        let later = self.later()?;
+        for steps in later.iter().rev() {
+            for (dir, step) in steps {
+                let concerns = dir.contains(root) || root.contains(dir);
+                if concerns && step.foreign && step.action == Action::Remove {
+                    return Err(self.overtaken(dir));
+                }
+            }
+            let ours = |dir: &Dir| steps.get(dir).is_none_or(|step| !step.foreign);
+            found.retain(|dir| !ours(dir) || deciding(steps, dir).is_none());
+            found.extend(written(&self.manifest, steps, root, depth));
+        }
+        if !self.published {
+            apply(
+                &mut found,
+                &self.manifest,
+                &self.manifest.steps,
+                root,
+                depth,
+            );
+        }
+        Ok(found)
+    }
+
+    /// The steps of every commit since the snapshot was taken.
+    fn later(&self) -> Result<Vec<Steps>> {
+        let mut later = locked(&self.later);
+        loop {
+            let path = self
+                .state
+                .manifest(self.manifest.generation + later.len() as u64 + 1);
+            match open(&path)? {
+                Some(file) => later.push(Manifest::read(&file, &path)?.steps),
+                None => return Ok(later.clone()),
+            }
+        }
+    }
+
+    fn overtaken(&self, dir: &Dir) -> Error {
+        Error::Later(format!(
+            "another lalian replaced {} as this query began, and did not write its old files; try again",
+            self.locations.path(dir).display()
+        ))
+    }
+}
+
+/// Changes `found`, the directories `depth` levels below `root`, as `steps` will change them.
+pub(super) fn apply(
+    found: &mut BTreeSet<Dir>,
+    manifest: &Manifest,
+    steps: &Steps,
+    root: &Dir,
+    depth: usize,
+) {
+    found.retain(|dir| deciding(steps, dir).is_none());
+    found.extend(written(manifest, steps, root, depth));
+}
+
+/// The directories `depth` levels below `root` that `steps` touch and `manifest` has a version of.
+fn written<'a>(
+    manifest: &'a Manifest,
+    steps: &'a Steps,
+    root: &'a Dir,
+    depth: usize,
+) -> impl Iterator<Item = Dir> {
+    let below = manifest
+        .directories
+        .range(root..)
+        .map(|(dir, _)| dir)
+        .take_while(|dir| root.contains(dir));
+    below
+        .filter(move |dir| deciding(steps, dir).is_some() && dir.below(root).count() == depth)
+        .cloned()
+}
+
+fn open(path: &Path) -> Result<Option<File>> {
+    match File::open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        opened => opened.map(Some).map_err(Error::io("read", path)),
+    }
+}
+
+/// The newest manifest, and the shared lock that keeps what it names.
+fn pin_newest(state: &StateDir) -> Result<(Manifest, Option<File>)> {
+    let newest = || Ok::<_, Error>(state.generations()?.last().copied());
+    let mut candidate = newest()?;
+    loop {
+        let path = candidate.map_or_else(
+            || state.origin().to_owned(),
+            |number| state.manifest(number),
+        );
+        let pin = open(&path)?;
+        if let Some(pin) = &pin {
+            // Where a file system has no locks there can be no writer either.
+            let _ = pin.lock_shared();
+        }
+        // The lock is in time only if nothing has been committed meanwhile.
+        let now = newest()?;
+        if now != candidate {
+            candidate = now;
+            continue;
+        }
+        let manifest = match (candidate, &pin) {
+            (None, _) => Manifest::default(),
+            (Some(_), Some(file)) => Manifest::read(file, &path)?,
+            (Some(_), None) => return Err(Error::io("read", &path)(ErrorKind::NotFound)),
+        };
+        return Ok((manifest, pin));
+    }
+}
