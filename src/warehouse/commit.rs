@@ -9,12 +9,15 @@ use std::sync::Arc;
 
 use super::manifest::{Action, Id, encode};
 use super::snapshot::Snapshot;
-use super::transaction::Draft;
+use super::transaction::{Access, Draft};
 use super::version::Version;
 use super::{Locations, Stage, disk, garbage, locked, publish};
 use crate::error::{Error, Result};
 
 pub(super) fn commit(draft: &mut Draft) -> Result<()> {
+    if draft.access == Access::Rehearse {
+        return Err(Error::Usage("a rehearsal cannot be committed".into()));
+    }
     rehouse_temporaries(draft)?;
     if !Arc::ptr_eq(&draft.manifest, &draft.snapshot.manifest) {
         write_manifest(draft)?;
@@ -58,7 +61,7 @@ fn rehouse_temporaries(draft: &mut Draft) -> Result<()> {
 fn write_manifest(draft: &Draft) -> Result<()> {
     let state = draft.locations().state();
     let mut steps = draft.steps.clone();
-    publish::rehearse(draft.locations(), &steps)?;
+    publish::check_possible(draft.locations(), &steps)?;
     for (dir, step) in steps
         .iter_mut()
         .filter(|(_, step)| step.action != Action::Create)

@@ -13,6 +13,9 @@ use super::file::entries;
 use super::manifest::{Id, Manifest, StateDir};
 use crate::error::{Error, Result};
 
+/// A reader that began before the first commit has no manifest to lock, so this many are kept for it.
+const EARLY: u64 = 32;
+
 /// Everything under `_lalian/data/` that `manifest` needs.
 pub(super) fn needs(
     manifest: &Manifest,
@@ -41,10 +44,7 @@ pub(super) fn collect(state: &StateDir, newest: &Manifest) -> Result<()> {
     let mut needed = needs(newest, |id| state.read_document(id))?;
     let mut generations = state.generations()?;
     generations.retain(|&generation| generation < newest.generation);
-    let mut watched = generations.first() == Some(&1)
-        && File::open(state.origin()).is_ok_and(|origin| {
-            matches!(origin.try_lock(), Err(std::fs::TryLockError::WouldBlock))
-        });
+    let mut watched = newest.generation <= EARLY;
     for generation in generations {
         let path = state.manifest(generation);
         // NFS grants an exclusive lock only on a file that is open for writing.

@@ -158,11 +158,6 @@ impl StateDir {
         self.0.join("lock")
     }
 
-    /// What a reader locks before the first commit, when there is no manifest to lock.
-    pub fn origin(&self) -> &Path {
-        self.0.parent().unwrap_or(&self.0)
-    }
-
     /// Stages and other things that last no longer than their writer.
     pub fn work(&self) -> PathBuf {
         self.0.join("work")

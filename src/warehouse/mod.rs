@@ -46,7 +46,7 @@ pub use self::locations::Locations;
 pub use self::stage::{Stage, StagedFile};
 pub use self::table::{Buckets, Table};
 pub use self::transaction::Transaction;
-use self::transaction::Temporaries;
+use self::transaction::{Access, Temporaries};
 pub use self::version::Seal;
 use crate::error::{Error, Result};
 
@@ -77,7 +77,12 @@ impl Warehouse {
     ///
     /// It needs no write access and waits for nobody. It can change only temporary tables.
     pub fn read(&self) -> Result<Transaction> {
-        Transaction::begin(self.clone(), None)
+        Transaction::begin(self.clone(), Access::Read, None)
+    }
+
+    /// Like [`Self::read`], but every change can be tried out. It cannot be committed.
+    pub fn rehearse(&self) -> Result<Transaction> {
+        Transaction::begin(self.clone(), Access::Rehearse, None)
     }
 
     /// The one transaction that may change tables, or [`Error::Later`] while there is another.
@@ -94,7 +99,8 @@ impl Warehouse {
     pub fn write_waiting(&self, on_wait: impl FnOnce()) -> Result<Transaction> {
         self.begin_writing(|file| {
             on_wait();
-            file.lock().map_err(Error::io("lock", self.locations.warehouse()))
+            file.lock()
+                .map_err(Error::io("lock", self.locations.warehouse()))
         })
     }
 
@@ -107,7 +113,7 @@ impl Warehouse {
             Err(TryLockError::WouldBlock) => when_held(&file)?,
             Err(TryLockError::Error(error)) => return Err(Error::io("lock", &state.lock())(error)),
         }
-        Transaction::begin(self.clone(), Some(file))
+        Transaction::begin(self.clone(), Access::Write, Some(file))
     }
 }
 

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::file::{entries, is_hidden};
 use super::locations::Dir;
 use super::manifest::Action;
 use super::snapshot::Contents;
@@ -34,6 +35,20 @@ impl Transaction {
     /// The paths within a partition of what is not data, such as `_SUCCESS` or `a._COPYING_`.
     pub fn hidden_entries(&self, table: &Table, spec: &PartitionSpec) -> Result<Vec<String>> {
         Ok(self.contents(table, spec)?.hidden.clone())
+    }
+
+    /// The names of what is not data directly in the first-level directory above a partition,
+    /// such as `dt=1/_SUCCESS` for `dt=1/hour=0`.
+    pub fn hidden_above(&self, table: &Table, spec: &PartitionSpec) -> Result<Vec<String>> {
+        let directory = self.directory(table, spec)?;
+        let above = directory
+            .ancestors()
+            .nth(spec.pairs().len().saturating_sub(1));
+        let found = entries(above.unwrap_or(&directory))?;
+        let names = found
+            .iter()
+            .map(|entry| entry.file_name().to_string_lossy().into_owned());
+        Ok(names.filter(|name| is_hidden(name)).collect())
     }
 
     /// The digest of a partition that is exactly as a transaction left it. There is none if the

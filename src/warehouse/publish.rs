@@ -23,7 +23,7 @@ use crate::error::{Error, Result};
 const NAME_MAX: usize = 255;
 
 /// Refuses `steps` that could be committed but never published.
-pub(super) fn rehearse(locations: &Locations, steps: &Steps) -> Result<()> {
+pub(super) fn check_possible(locations: &Locations, steps: &Steps) -> Result<()> {
     for (dir, step) in steps {
         let path = target(locations, dir, step.action);
         let refuse = |reason| Err(Error::io("write", &path)(reason));

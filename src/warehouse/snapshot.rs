@@ -173,9 +173,20 @@ impl Snapshot {
                 .manifest(self.manifest.generation + later.len() as u64 + 1);
             match open(&path)? {
                 Some(file) => later.push(Manifest::read(&file, &path)?.steps),
+                None if self.pin.is_none() && self.has_gap_after(later.len() as u64)? => {
+                    return Err(Error::Later(
+                        "the warehouse was first written, and then many times, since this query began; try again".into(),
+                    ));
+                }
                 None => return Ok(later.clone()),
             }
         }
+    }
+
+    /// Whether the manifest after `generation` has been collected, which only a pin prevents.
+    fn has_gap_after(&self, generation: u64) -> Result<bool> {
+        let oldest = self.state.generations()?.first().copied();
+        Ok(oldest.is_some_and(|oldest| oldest > generation + 1))
     }
 
     fn overtaken(&self, dir: &Dir) -> Error {
@@ -226,27 +237,19 @@ fn open(path: &Path) -> Result<Option<File>> {
 fn pin_newest(state: &StateDir) -> Result<(Manifest, Option<File>)> {
     let newest = || Ok::<_, Error>(state.generations()?.last().copied());
     let mut candidate = newest()?;
-    loop {
-        let path = candidate.map_or_else(
-            || state.origin().to_owned(),
-            |number| state.manifest(number),
-        );
-        let pin = open(&path)?;
-        if let Some(pin) = &pin {
+    while let Some(generation) = candidate {
+        let path = state.manifest(generation);
+        let pin = File::open(&path);
+        if let Ok(pin) = &pin {
             // Where a file system has no locks there can be no writer either.
             let _ = pin.lock_shared();
         }
         // The lock is in time only if nothing has been committed meanwhile.
-        let now = newest()?;
-        if now != candidate {
-            candidate = now;
-            continue;
+        candidate = newest()?;
+        if candidate == Some(generation) {
+            let pin = pin.map_err(Error::io("read", &path))?;
+            return Ok((Manifest::read(&pin, &path)?, Some(pin)));
         }
-        let manifest = match (candidate, &pin) {
-            (None, _) => Manifest::default(),
-            (Some(_), Some(file)) => Manifest::read(file, &path)?,
-            (Some(_), None) => return Err(Error::io("read", &path)(ErrorKind::NotFound)),
-        };
-        return Ok((manifest, pin));
     }
+    Ok((Manifest::default(), None))
 }

@@ -215,11 +215,27 @@ fn a_reader_keeps_its_state_and_its_files_through_later_commits() {
         4,
         "two versions, each a directory and a list"
     );
+}
+
+#[test]
+fn old_manifests_go_unless_a_reader_needs_them() {
+    let f = Fixture::new();
+    let before_all = f.reader();
+    let commit = |times| (0..times).for_each(|n| f.commit(|txn| txn.set_state("n", &n)));
+    commit(40);
     assert_eq!(
         f.count("_lalian/manifests"),
         2,
         "one manifest and its marker"
     );
+    assert!(matches!(
+        before_all.partition_specs(&f.days),
+        Err(Error::Later(_))
+    ));
+    let old = f.reader();
+    commit(3);
+    assert_eq!(f.count("_lalian/manifests"), 8);
+    assert_eq!(old.state("n").unwrap(), Some(39));
 }
 
 #[test]

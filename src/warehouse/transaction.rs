@@ -22,7 +22,18 @@ use crate::types::{PartitionSpec, TableName};
 pub struct Transaction {
     draft: Mutex<Draft>,
     /// The writer's lock. It is the last field, so the stage is gone before another writer starts.
-    lock: Option<File>,
+    _lock: Option<File>,
+}
+
+/// What a transaction may do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    /// Change only temporary tables.
+    Read,
+    /// Change anything, but never commit.
+    Rehearse,
+    /// Change anything, under the lock.
+    Write,
 }
 
 /// The tables that last for a session.
@@ -39,7 +50,7 @@ pub(super) struct Temporaries {
 #[derive(Debug)]
 pub(super) struct Draft {
     pub warehouse: Warehouse,
-    pub writable: bool,
+    pub access: Access,
     pub snapshot: Arc<Snapshot>,
     /// The snapshot's manifest itself until something changes.
     pub manifest: Arc<Manifest>,
@@ -57,18 +68,18 @@ pub(super) struct Draft {
 }
 
 impl Transaction {
-    pub(super) fn begin(warehouse: Warehouse, lock: Option<File>) -> Result<Self> {
-        let draft = Mutex::new(Draft::begin(warehouse, lock.is_some())?);
-        Ok(Self { draft, lock })
+    pub(super) fn begin(warehouse: Warehouse, access: Access, lock: Option<File>) -> Result<Self> {
+        let draft = Mutex::new(Draft::begin(warehouse, access)?);
+        Ok(Self { draft, _lock: lock })
     }
 
     pub(super) fn draft(&self) -> MutexGuard<'_, Draft> {
         locked(&self.draft)
     }
 
-    /// Whether it came from [`Warehouse::write`].
+    /// Whether it can change more than temporary tables.
     pub fn is_writable(&self) -> bool {
-        self.lock.is_some()
+        self.draft().access != Access::Read
     }
 
     /// Where the warehouse is, and what its LOCATIONs mean.
@@ -117,15 +128,15 @@ impl Transaction {
 }
 
 impl Draft {
-    fn begin(warehouse: Warehouse, writable: bool) -> Result<Self> {
+    fn begin(warehouse: Warehouse, access: Access) -> Result<Self> {
         let mut snapshot = Snapshot::take(warehouse.locations.clone())?;
-        if writable {
+        if access == Access::Write {
             commit::settle(&warehouse.locations, &mut snapshot)?;
         }
         let temporaries = locked(&warehouse.temporaries).clone();
         Ok(Self {
             warehouse,
-            writable,
+            access,
             manifest: snapshot.manifest.clone(),
             snapshot: Arc::new(snapshot),
             steps: Steps::new(),
@@ -141,10 +152,10 @@ impl Draft {
     /// Starts afresh from the last committed state.
     pub fn restart(&mut self) -> Result<()> {
         self.stage = None;
-        if self.writable {
+        if self.access == Access::Write {
             self.snapshot.unpin();
         }
-        *self = Self::begin(self.warehouse.clone(), self.writable)?;
+        *self = Self::begin(self.warehouse.clone(), self.access)?;
         Ok(())
     }
 
@@ -154,7 +165,7 @@ impl Draft {
 
     /// The manifest, to be changed.
     pub fn edit(&mut self) -> Result<&mut Manifest> {
-        if !self.writable {
+        if self.access == Access::Read {
             return Err(Error::Usage(
                 "a read-only transaction cannot change the warehouse".into(),
             ));
@@ -167,7 +178,7 @@ impl Draft {
             return Ok(stage.clone());
         }
         let generation = self.manifest.generation + 1;
-        let stage = if self.writable {
+        let stage = if self.access == Access::Write {
             let work = self.locations().state().work();
             disk::create_dirs(&work)?;
             Stage::create(&work, generation)?

@@ -252,12 +252,9 @@ pub(super) fn database(name: &Name, extended: bool, context: &Context) -> Result
 }
 
 pub(super) fn function(name: &Name) -> Result<RecordBatch> {
-    let usage = functions::list()
-        .into_iter()
-        .find(|(known, _)| *known == name.text);
-    let absent = || format!("Function '{}' does not exist.", name.text);
-    lines(
-        "tab_name",
-        [usage.map_or_else(absent, |(_, usage)| usage.to_string())],
-    )
+    let line = match functions::describe(&name.text) {
+        Ok(function) => function.usage.to_owned(),
+        Err(_) => format!("Function '{}' does not exist.", name.text),
+    };
+    lines("tab_name", [line])
 }

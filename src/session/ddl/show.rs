@@ -34,7 +34,9 @@ pub(super) fn show(show: &Show, context: &Context) -> Result<RecordBatch> {
             lines("tab_name", matching(names, pattern.as_deref())?)
         }
         Show::Functions { pattern } => {
-            let names = functions::names().into_iter().map(|name| name.to_string());
+            let names = functions::list()
+                .into_iter()
+                .map(|function| function.name.to_owned());
             lines("tab_name", matching(names.collect(), pattern.as_deref())?)
         }
         Show::Partitions {
