@@ -14,10 +14,10 @@ use rand::{RngExt, SeedableRng};
 
 use super::is_splittable;
 use super::tests::{CSV, JSON, Sample, table};
-use crate::types::HiveType;
+use crate::types::{Column, HiveType};
 use crate::warehouse::{Format, Table};
 
-const ROUNDS: u64 = 1500;
+const ROUNDS: u64 = 5000;
 
 const WORDS: &[&[u8]] = &[
     b",",
@@ -76,7 +76,7 @@ fn seeds() -> Vec<(Arc<Table>, &'static str)> {
     ];
     let plain = "c0,c1,c2\na,云杉,\\N\r\n\nb\\,c,d,e\nf,,g";
     let quoted = "c0,c1,c2\r\n\"a,b\",\"x\"\"y\",\"two\nlines\"\r\n,,\r\nc,\"\\\"\",\r\n";
-    let header = ("skip.header.line.count", "1");
+    let header = ("skip.header.line.count", "2");
     vec![
         (table(None, &texts, &[]), "a,b,c\n云,\\N,\nd,e,f\n"),
         (
@@ -203,20 +203,28 @@ fn round(seed: u64, seeds: &[(Arc<Table>, &str)]) {
     .ok();
     assert_eq!(in_parts, whole, "cut at {cuts:?}: {}", case());
 
-    // A lenient read of CSV gives NULL for missing fields, which no CSV file can hold.
-    let holds_its_rows = sample.strict && !matches!(table.format, Format::OpenCsv(_))
-        || whole.iter().flatten().flatten().all(Option::is_some);
-    if whole.as_ref().is_some_and(|rows| !rows.is_empty())
-        && holds_its_rows
-        && let Some(again) = rewritten(&sample)
-    {
-        assert_eq!(
-            again.rows().ok(),
-            whole,
-            "written as {:?}: {}",
-            again.bytes,
-            case()
-        );
+    let Some(rows) = whole.filter(|rows| !rows.is_empty()) else {
+        return;
+    };
+    let Some(again) = rewritten(&sample) else {
+        return;
+    };
+    let case = || format!("written as {:?}: {}", again.bytes, case());
+    let is_nested = |column: &Column| column.ty.to_arrow().is_nested();
+    match table.format {
+        // CSV cannot hold NULL, and delimited text spells `[null]` as it spells NULL.
+        Format::OpenCsv(_) if rows.iter().flatten().any(Option::is_none) => {
+            assert_eq!(
+                again.rows().map(|rows| rows.len()),
+                Ok(rows.len()),
+                "{}",
+                case()
+            );
+        }
+        Format::Text(_) if table.columns.iter().any(is_nested) => {
+            assert_eq!(rewritten(&again).unwrap().bytes, again.bytes, "{}", case());
+        }
+        _ => assert_eq!(again.rows(), Ok(rows), "{}", case()),
     }
 }
 

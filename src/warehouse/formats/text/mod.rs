@@ -6,6 +6,7 @@
 //! A strict read gives the rows that the file's author meant, or an error with file, line and
 //! cause. Lines are counted only for that error.
 
+mod cells;
 mod csv;
 mod delimited;
 #[cfg(test)]
@@ -65,7 +66,7 @@ pub(super) fn is_splittable(format: &Format, name: &str) -> bool {
         Format::Json(options) => &options.lines,
         _ => return false,
     };
-    lines.header <= 1 && lines.footer == 0 && Compression::of(name) == Compression::None
+    lines.footer == 0 && Compression::of(name) == Compression::None
 }
 
 pub(super) fn read_delimited(
@@ -146,14 +147,19 @@ impl<D: Decoder> Reader<D> {
             .transpose()
     }
 
-    /// Shows the decoder the first lines of the file, whose rows belong to another piece.
+    /// Shows the decoder the start of the file, line by line, and moves past what is not data.
     async fn read_head(&mut self) -> Result<()> {
-        let mut head = Lines::from_start(&self.piece);
+        let (mut head, mut piece) = (Lines::from_start(&self.piece), self.piece.clone());
         while !self.decoder.is_past_head()
             && let Some(block) = head.next(1).await?
         {
             self.take(&block).await?;
+            if self.output.rows == 0 {
+                let end = block.offset + block.bytes.len() as u64;
+                piece.range.start = piece.range.start.max(end);
+            }
         }
+        self.lines = Lines::new(piece, 0);
         self.output.finish().map(drop)
     }
 
