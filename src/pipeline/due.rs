@@ -1,0 +1,384 @@
+//! Which days are due: from a ledger and a survey of the sources to a [`Plan`].
+//!
+//! Nothing here reads or changes anything. A plan that rebuilds always reaches the last day that
+//! was built; if it cannot, it has no steps, and its stop says what to do.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+
+use super::config::InitDay;
+use super::ledger::{Input, Ledger, Span};
+use super::survey::{Arrival, Delivery, Difference, Survey};
+use super::{Pipeline, Spans};
+use crate::error::Error;
+use crate::types::{Day, TableName};
+
+/// What a run is to do for one pipeline.
+#[derive(Debug, Default)]
+pub(super) struct Plan {
+    /// Set if the first steps replace days that are built.
+    pub rebuild: Option<Rebuild>,
+    pub steps: Vec<Step>,
+    /// Why the steps end before the sources do.
+    pub stop: Option<Error>,
+}
+
+/// Going back, to build again.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Rebuild {
+    /// The kept day to go back to, or `None` for an empty target.
+    pub base: Option<Day>,
+    /// The last day built; nothing is published before the rebuild has come this far.
+    pub through: Day,
+    pub reason: String,
+}
+
+/// One run of a script.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Step {
+    pub day: Day,
+    /// The built day before it; `None` for `init.sql`.
+    pub previous: Option<Day>,
+    /// [`Span::first`] and [`Span::init`] of the history that the step belongs to.
+    pub first: Day,
+    pub init: Day,
+}
+
+impl Step {
+    /// The step that follows `span`, or for a history not yet begun, one that begins it `today`.
+    pub fn next(span: Option<Span>, today: Day) -> Self {
+        let day = span.map_or(today, |span| span.last.next());
+        Self { previous: span.map(|span| span.last), ..Self::after(span, day) }
+    }
+
+    /// The step that `day` would be in `span`, straight after the day before.
+    pub fn after(span: Option<Span>, day: Day) -> Self {
+        let (first, init) = span.map_or((day, day), |span| (span.first, span.init));
+        Self { day, previous: Some(day.previous()), first, init }
+    }
+
+    /// The source days that the step answers for.
+    pub fn reads(&self) -> RangeInclusive<Day> {
+        self.previous.map_or(self.first, |_| self.day)..=self.day
+    }
+}
+
+/// Whether a day can be built.
+#[derive(Debug, PartialEq, Eq)]
+enum Verdict<'a> {
+    Build,
+    /// No source has it, and that is allowed.
+    Skip,
+    /// This source does not have it yet.
+    Wait(&'a TableName),
+    /// This source has lost files of it.
+    Gone(&'a TableName),
+}
+
+/// All that decides which days are due.
+#[derive(Clone, Copy)]
+pub(super) struct Calendar<'a> {
+    pub pipeline: &'a Pipeline,
+    pub ledger: &'a Ledger,
+    pub survey: &'a Survey,
+    /// Later days are ignored, unless they are built.
+    pub horizon: Day,
+}
+
+impl<'a> Calendar<'a> {
+    /// The plan of a run. `from` asks for a rebuild; `is_intact` says whether a kept day can be
+    /// gone back to.
+    pub fn plan(&self, from: Option<Day>, is_intact: impl Fn(Day) -> bool) -> Plan {
+        let Some(span) = self.ledger.head.span else {
+            return self.first_build();
+        };
+        let asked = from.filter(|day| *day <= span.last);
+        let asked = asked.map(|day| (day, format!("--from {day} asks for it")));
+        match asked.into_iter().chain(self.changed().next()).min_by_key(|(day, _)| *day) {
+            Some((day, reason)) => self.rebuild(span, day, reason, is_intact),
+            None => self.walk(span.first, span.init, Some(span.last)).0,
+        }
+    }
+
+    /// Whether `day` has a correction that no waiting will let a rebuild apply.
+    pub fn is_beyond_repair(&self, day: Day, is_intact: impl Fn(Day) -> bool) -> bool {
+        let is_changed = self.changed().any(|(changed, _)| changed == day);
+        self.ledger.head.span.filter(|_| is_changed).is_some_and(|span| {
+            let plan = self.rebuild(span, day, String::new(), is_intact);
+            // A day long before the first is more likely a stray than the start of a delivery.
+            plan.rebuild.is_none() && (day < span.first || matches!(plan.stop, Some(Error::Data(_))))
+        })
+    }
+
+    /// The days, up to the last one built, that have something new, and what it is.
+    pub fn changed(&self) -> impl Iterator<Item = (Day, String)> {
+        let days = self.survey.days.keys().copied().filter(|day| self.is_repairable(*day));
+        days.filter_map(|day| {
+            self.differences(day).find_map(|(source, difference)| match difference {
+                Difference::Changed(what) => Some((day, format!("{day} of {source} {what}"))),
+                Difference::Lost => None,
+            })
+        })
+    }
+
+    /// The built days that have only lost files.
+    pub fn expired(&self) -> impl Iterator<Item = Day> {
+        let days = self.ledger.records().map(|(day, _)| day);
+        days.filter(|day| self.is_repairable(*day) && self.lost_in(*day).is_some())
+    }
+
+    /// The days that a source lacks, between the first and the last that any has.
+    pub fn missing(&self) -> impl Iterator<Item = Day> {
+        let span = self.ledger.head.span;
+        let first = span.map(|span| span.adopted.map_or(span.first, Day::next));
+        let last = self.latest().max(span.map(|span| span.last));
+        days_from(first.or_else(|| self.survey.days.keys().next().copied()), last).filter(
+            move |day| {
+                let init = span.map_or(*day, |span| span.init);
+                self.lacking(*day, init).is_some() && self.lost_in(*day).is_none()
+            },
+        )
+    }
+
+    /// Whether `--accept` has named `day`, with the files that it has now.
+    pub fn is_accepted(&self, day: Day) -> bool {
+        self.ledger.head.accepted.get(&day).is_some_and(|inputs| {
+            self.pipeline.sources.iter().all(|source| {
+                let (then, now) = (inputs.get(source), self.survey.arrival(day, source));
+                matches!(then, Some(Input::Built(_)))
+                    || self.ledger.predates(day, source)
+                    || Arrival::difference(then, now).is_none()
+            })
+        })
+    }
+
+    /// Why `--through day` is not met once the plan is done, if it is not.
+    pub fn shortfall(&self, day: Day) -> Option<Error> {
+        let Pipeline { name, sources, init_day, .. } = self.pipeline;
+        let span = self.ledger.head.span;
+        let is_met = span.is_some_and(|span| {
+            let is_read = self.ledger.record(day).is_some() || Some(day) <= span.adopted;
+            is_read || (day >= span.first && self.is_accepted(day))
+        });
+        if is_met {
+            return None;
+        }
+        let absent = sources.iter().find(|source| !self.has(day, source));
+        Some(match (absent, init_day) {
+            (None, InitDay::On(init)) if span.is_none() => Error::Later(format!(
+                "{name}: {day} is not built, because the first build is for init_day, {init}. \
+                 Run again with `--through {init}` or later."
+            )),
+            _ => self.waiting(day, absent.or(sources.first())?),
+        })
+    }
+
+    fn first_build(&self) -> Plan {
+        let seen = || self.survey.days.range(..=self.horizon).map(|(day, _)| *day);
+        let is_first = |day: &Day| {
+            let arrivals = self.survey.days[day].values();
+            let mut arrivals = arrivals.filter(|_| self.verdict(*day, *day) != Verdict::Skip);
+            arrivals.any(|arrival| arrival.is_there() || matches!(arrival, Arrival::Files { .. }))
+        };
+        let Some(first) = seen().find(is_first) else {
+            return Plan::default();
+        };
+        let init = match self.pipeline.init_day {
+            InitDay::First => first,
+            InitDay::Last => {
+                let whole = seen().rfind(|day| self.verdict(*day, *day) == Verdict::Build);
+                whole.unwrap_or(first)
+            }
+            InitDay::On(day) => day,
+        };
+        let (mut plan, _) = self.walk(first.min(init), init, None);
+        if plan.steps.is_empty() && plan.stop.is_none() && first < init && init <= self.horizon {
+            plan.stop = self.lacking(init, init).map(|source| self.waiting(init, source));
+        }
+        plan
+    }
+
+    fn rebuild(&self, span: Span, from: Day, reason: String, is_intact: impl Fn(Day) -> bool) -> Plan {
+        let Pipeline { name, init_day, .. } = self.pipeline;
+        let changed = self.changed().map(|(day, _)| day).collect::<BTreeSet<_>>();
+        let refuse = |obstacle: String, cure: String| {
+            let days: Vec<_> = changed.range(from..).copied().collect();
+            let go_on = match days.first() {
+                Some(day) => format!(
+                    "To leave the history as it is and let daily runs go on, use `lalian run \
+                     {name} --accept {day}`; the days with a correction are {}.",
+                    Spans(&days)
+                ),
+                None => "Daily runs go on without --from.".to_owned(),
+            };
+            let message = format!(
+                "{name}: cannot rebuild from {from} ({reason}): {obstacle}. Nothing was changed. \
+                 {cure} {go_on}"
+            );
+            Plan { stop: Some(Error::Data(message)), ..Plan::default() }
+        };
+
+        let mut kept = self.ledger.kept().rev().map(|(day, _)| day);
+        let base = kept.find(|day| *day < from && Some(*day) >= span.adopted && is_intact(*day));
+        if let (None, Some(adopted)) = (base, span.adopted) {
+            return refuse(
+                format!("the table was adopted on {adopted}, and no day before {from} is kept"),
+                "The rows can be corrected with `lalian sql`, and the table adopted again.".to_owned(),
+            );
+        }
+        let first = changed.range(from..).next().map_or(span.first, |day| span.first.min(*day));
+        let follows_first = *init_day == InitDay::First && span.init == span.first;
+        let (plan, stopped) = self.walk(first, if follows_first { first } else { span.init }, base);
+        match stopped.filter(|(day, _)| *day <= span.last) {
+            Some((day, Verdict::Gone(source))) => refuse(
+                format!("it needs {day} of {source}, which has lost files"),
+                format!(
+                    "Put them back, or rebuild without their rows with `lalian run {name} --accept {day}`."
+                ),
+            ),
+            Some((day, _)) => {
+                let waiting = plan.stop.map(|stop| stop.to_string()).unwrap_or_default();
+                let mut message = format!("{waiting} A rebuild needs it, because {reason}.");
+                if from < span.first {
+                    message += &format!(" To leave {from} out, use `lalian run {name} --accept {from}`.");
+                }
+                Plan { stop: Some(Error::Later(message)), ..Plan::default() }
+            }
+            None if base.is_none() && plan.steps.is_empty() => refuse(
+                "no source day is left for init.sql".to_owned(),
+                "Put the source files back.".to_owned(),
+            ),
+            None => Plan { rebuild: Some(Rebuild { base, through: span.last, reason }), ..plan },
+        }
+    }
+
+    /// The steps after `base` as far as the sources go, and the day that stopped them.
+    fn walk(&self, first: Day, init: Day, base: Option<Day>) -> (Plan, Option<(Day, Verdict<'a>)>) {
+        let last = self.latest().max(self.ledger.head.span.map(|span| span.last));
+        let mut plan = Plan::default();
+        let mut previous = base;
+        for day in days_from(Some(base.map_or(first, Day::next)), last) {
+            match self.verdict(day, init) {
+                Verdict::Build if previous.is_some() || day >= init => {
+                    plan.steps.push(Step { day, previous, first, init });
+                    previous = Some(day);
+                }
+                Verdict::Build => {}
+                // init.sql reads all the days before its own, whole or not.
+                Verdict::Skip if previous.is_some() || self.partial_in(day).is_none() => {}
+                Verdict::Skip => {
+                    let source = self.partial_in(day).unwrap_or(&self.pipeline.target);
+                    plan.stop = Some(self.waiting(day, source));
+                    return (plan, Some((day, Verdict::Wait(source))));
+                }
+                verdict @ (Verdict::Wait(source) | Verdict::Gone(source)) => {
+                    plan.stop = Some(self.waiting(day, source));
+                    return (plan, Some((day, verdict)));
+                }
+            }
+        }
+        (plan, None)
+    }
+
+    fn verdict(&self, day: Day, init: Day) -> Verdict<'a> {
+        let is_accepted = self.is_accepted(day);
+        let is_read = self.pipeline.sources.iter().any(|source| self.has(day, source));
+        let was_read = self.ledger.record(day).is_some();
+        if let Some(source) = self.partial_in(day).filter(|_| was_read || is_read) {
+            return Verdict::Wait(source);
+        }
+        if let Some(source) = self.lost_in(day).filter(|_| !is_accepted) {
+            return Verdict::Gone(source);
+        }
+        match self.lacking(day, init) {
+            Some(source) if !(self.pipeline.allow_gaps || is_accepted) => Verdict::Wait(source),
+            _ if is_read => Verdict::Build,
+            _ => Verdict::Skip,
+        }
+    }
+
+    fn waiting(&self, day: Day, source: &TableName) -> Error {
+        let Pipeline { name, ready_marker, .. } = self.pipeline;
+        let marker = ready_marker.as_deref().unwrap_or_default();
+        let state = match self.survey.arrival(day, source) {
+            Some(Arrival::Files { delivery: Delivery::Copying, .. }) => "is still being copied. \
+                Run again when that is done; if it was cut off, remove its ._COPYING_ files or \
+                _temporary directory"
+                .to_owned(),
+            Some(Arrival::Files { .. }) => format!("has no {marker} yet. Run again when it has"),
+            _ => format!(
+                "has not arrived. Run again when it has; if it never will, go past it with \
+                 `lalian run {name} --accept {day}`, or set allow_gaps = true"
+            ),
+        };
+        Error::Later(format!("{name}: {day} of {source} {state}."))
+    }
+
+    /// The last day, up to the horizon, that any source has.
+    fn latest(&self) -> Option<Day> {
+        let mut days = self.survey.days.range(..=self.horizon);
+        days.rfind(|(_, arrivals)| arrivals.values().any(Arrival::is_there)).map(|(day, _)| *day)
+    }
+
+    fn is_repairable(&self, day: Day) -> bool {
+        self.ledger.head.span.is_some_and(|span| day <= span.last && Some(day) > span.adopted)
+    }
+
+    fn difference(&self, day: Day, source: &TableName) -> Option<Difference> {
+        let recorded = self.ledger.record(day).and_then(|record| record.inputs.get(source));
+        if recorded.is_none() && self.ledger.predates(day, source) {
+            return None;
+        }
+        Arrival::difference(recorded, self.survey.arrival(day, source))
+    }
+
+    fn differences(&self, day: Day) -> impl Iterator<Item = (&'a TableName, Difference)> {
+        let sources = self.pipeline.sources.iter();
+        sources.filter_map(move |source| Some((source, self.difference(day, source)?)))
+    }
+
+    /// A source that no longer has all of `day` that was read.
+    fn lost_in(&self, day: Day) -> Option<&'a TableName> {
+        let lost = self.differences(day).find(|(source, difference)| {
+            let arrival = self.survey.arrival(day, source);
+            *difference == Difference::Lost
+                || matches!(arrival, Some(Arrival::Built { kept: false, .. }))
+        });
+        lost.map(|(source, _)| source)
+    }
+
+    /// Whether `source` has `day`. Files that were read before need their marker no longer.
+    fn has(&self, day: Day, source: &TableName) -> bool {
+        match self.survey.arrival(day, source) {
+            Some(Arrival::Files { delivery: Delivery::Unmarked, .. }) => {
+                self.ledger.record(day).is_some_and(|record| record.inputs.contains_key(source))
+                    && !matches!(self.difference(day, source), Some(Difference::Changed(_)))
+            }
+            arrival => arrival.is_some_and(Arrival::is_there),
+        }
+    }
+
+    /// A source in which `day` has begun to arrive.
+    fn partial_in(&self, day: Day) -> Option<&'a TableName> {
+        self.pipeline.sources.iter().find(|source| {
+            let arrival = self.survey.arrival(day, source);
+            matches!(arrival, Some(Arrival::Files { .. })) && !self.has(day, source)
+        })
+    }
+
+    /// A source that should have `day` and does not. Before `init`, sources may begin when they like.
+    fn lacking(&self, day: Day, init: Day) -> Option<&'a TableName> {
+        self.pipeline.sources.iter().find(|source| {
+            let has_begun = || self.survey.days.range(..day).any(|(_, all)| all.contains_key(source));
+            !self.has(day, source)
+                && !matches!(self.survey.arrival(day, source), Some(Arrival::Passed))
+                && !self.ledger.predates(day, source)
+                && (day >= init || has_begun())
+        })
+    }
+}
+
+fn days_from(first: Option<Day>, last: Option<Day>) -> impl Iterator<Item = Day> {
+    let days = std::iter::successors(first, |day| Some(day.next()).filter(|next| next > day));
+    days.take_while(move |day| Some(*day) <= last)
+}

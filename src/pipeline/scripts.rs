@@ -1,0 +1,139 @@
+//! The SQL files of a project, and what can be told of one without running it.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Pipeline;
+use crate::error::{Error, Place, Result, Source};
+use crate::hiveql::{Parsed, Query, Script, Statement, Variables};
+use crate::types::TableName;
+
+/// A pipeline's files, read once so that an edit cannot fall in the middle of a run.
+#[derive(Debug)]
+pub(super) struct Scripts {
+    pub init: Result<Arc<Source>>,
+    pub merge: Result<Arc<Source>>,
+    pub audits: Vec<Arc<Source>>,
+}
+
+impl Scripts {
+    /// Reads those of `pipeline`. A script that is missing is an error only once it is needed: an
+    /// adopted table has no use for `init.sql`.
+    pub fn read(root: &Path, pipeline: &Pipeline) -> Result<Self> {
+        let folder = Path::new("sql").join(&pipeline.name);
+        let script = |name| match read(root, &folder.join(name)) {
+            Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => {
+                Err(Error::Usage(format!(
+                    "{}: there is no {}. A pipeline runs init.sql for its first day, and \
+                     merge.sql for each later one.",
+                    pipeline.name,
+                    folder.join(name).display()
+                )))
+            }
+            other => other.map(Arc::new),
+        };
+        Ok(Self {
+            init: script("init.sql"),
+            merge: script("merge.sql"),
+            audits: read_folder(root, &folder.join("audits"))?,
+        })
+    }
+
+    /// The script for a day, according to whether one was built before it.
+    pub fn for_day(&self, is_first: bool) -> Result<Arc<Source>> {
+        if is_first { self.init.clone() } else { self.merge.clone() }
+    }
+}
+
+/// Reads a text file, to be known by its `path` below `root`.
+pub(super) fn read(root: &Path, path: &Path) -> Result<Source> {
+    let file = root.join(path);
+    let text = fs::read_to_string(&file).map_err(Error::io("read", &file))?;
+    Ok(Source { name: path.display().to_string(), text })
+}
+
+/// Reads the `*.sql` files of `folder` in order of name. There are none if it does not exist.
+pub(super) fn read_folder(root: &Path, folder: &Path) -> Result<Vec<Arc<Source>>> {
+    let directory = root.join(folder);
+    let entries: Vec<_> = match fs::read_dir(&directory).and_then(Iterator::collect) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        other => other.map_err(Error::io("list", &directory))?,
+    };
+    let mut names: Vec<_> = entries.iter().map(|entry: &fs::DirEntry| entry.file_name()).collect();
+    names.retain(|name| {
+        let name = name.to_string_lossy().to_lowercase();
+        name.ends_with(".sql") && !name.starts_with('.')
+    });
+    names.sort();
+    names.iter().map(|name| read(root, &folder.join(name)).map(Arc::new)).collect()
+}
+
+/// The tables that a script names, each with the first place where it does.
+#[derive(Debug, Default)]
+pub(super) struct Footprint {
+    /// Tables and views that its queries read.
+    pub reads: BTreeMap<TableName, Place>,
+    /// Tables and views that it makes, or whose rows it changes.
+    pub writes: BTreeMap<TableName, Place>,
+}
+
+impl Footprint {
+    /// Adds the tables of a script that runs later.
+    pub fn extend(&mut self, mut later: Self) {
+        later.reads.append(&mut self.reads);
+        later.writes.append(&mut self.writes);
+        *self = later;
+    }
+
+    /// Follows `source` through its SET and USE statements, leaving out any that do not parse.
+    pub fn of(source: &Arc<Source>, mut variables: Variables, database: &str) -> Self {
+        let (mut footprint, mut database) = (Self::default(), database.to_owned());
+        let mut script = Script::new(Arc::clone(source));
+        while let Some(parsed) = script.next_statement(&variables) {
+            let Ok(Parsed { statement, .. }) = parsed else {
+                continue;
+            };
+            let written = match &statement {
+                Statement::Set { key, value } => {
+                    variables.set(key, value).ok();
+                    continue;
+                }
+                Statement::Use(name) => {
+                    database.clone_from(&name.text);
+                    continue;
+                }
+                Statement::Insert(inserts) => inserts.iter().map(|insert| &insert.table).collect(),
+                Statement::Load(load) => vec![&load.table],
+                Statement::Truncate { table, .. } => vec![table],
+                Statement::CreateView(view) => vec![&view.name],
+                // The other forms may only give a name to rows that are somebody else's.
+                Statement::CreateTable(create)
+                    if create.query.is_some() || !(create.external || create.if_not_exists) =>
+                {
+                    vec![&create.name]
+                }
+                _ => Vec::new(),
+            };
+            for table in written {
+                footprint.writes.entry(table.resolve(&database)).or_insert(table.place.clone());
+            }
+            for table in queries(&statement).into_iter().flat_map(Query::tables) {
+                footprint.reads.entry(table.resolve(&database)).or_insert(table.place);
+            }
+        }
+        footprint
+    }
+}
+
+/// The queries whose rows `statement` stores or defines.
+pub(super) fn queries(statement: &Statement) -> Vec<&Query> {
+    match statement {
+        Statement::Insert(inserts) => inserts.iter().map(|insert| &insert.query).collect(),
+        Statement::CreateTable(create) => create.query.iter().collect(),
+        Statement::CreateView(view) => vec![&view.query],
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,230 @@
+//! A pipeline's target as files: whether it is what the ledger says, and the days kept of it.
+//!
+//! With a `day_partition`, a kept day is that day's partition. Otherwise it is a checkpoint of the
+//! tables that the SQL writes. Either way the history of a day has a [`Fingerprint`], and nothing
+//! is built on a history whose fingerprint is not the recorded one.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::Pipeline;
+use super::ledger::Ledger;
+use super::zipper::Zipper;
+use crate::error::{Error, Result};
+use crate::types::{Day, PartitionSpec, TableName};
+use crate::warehouse::{DataFile, Partition, Transaction};
+
+/// Tells one set of files that lalian wrote from any other, wherever the project is copied.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Fingerprint {
+    files: usize,
+    digest: u64,
+}
+
+/// A pipeline's target within a transaction.
+pub(super) struct Target<'a> {
+    pipeline: &'a Pipeline,
+    txn: &'a Transaction,
+    zipper: Zipper,
+}
+
+impl<'a> Target<'a> {
+    pub fn new(pipeline: &'a Pipeline, txn: &'a Transaction) -> Result<Self> {
+        let zipper = pipeline.zipper(txn)?;
+        txn.check_writable(&zipper.table)?;
+        Ok(Self { pipeline, txn, zipper })
+    }
+
+    /// The files of the history as known on `day`, which must be the last one built unless each
+    /// day has its partition.
+    pub fn files(&self, day: Day) -> Result<Vec<DataFile>> {
+        let partitions = self.zipper.history(self.txn, day)?;
+        Ok(partitions.into_iter().flat_map(|partition| partition.files).collect())
+    }
+
+    /// The fingerprint of [`Self::files`]. A partition that others have touched gives a different
+    /// one from any that a build records.
+    pub fn fingerprint(&self, day: Day) -> Result<Fingerprint> {
+        let (mut count, mut hasher) = (0, Xxh3Default::new());
+        for Partition { spec, files } in self.zipper.history(self.txn, day)? {
+            if !files.is_empty() {
+                let sealed = (&spec, self.txn.seal(&self.zipper.table, &spec)?);
+                hasher.update(serde_json::json!(sealed).to_string().as_bytes());
+                count += files.len();
+            }
+        }
+        Ok(Fingerprint { files: count, digest: hasher.digest() })
+    }
+
+    /// Whether a rebuild can start from `day`.
+    pub fn is_intact(&self, ledger: &Ledger, day: Day) -> bool {
+        let Some(recorded) = ledger.build(day).and_then(|build| build.kept) else {
+            return false;
+        };
+        match self.pipeline.day_partition {
+            Some(_) => self.fingerprint(day).is_ok_and(|found| found == recorded),
+            None => self.txn.checkpoints().contains(&self.label(Some(day))),
+        }
+    }
+
+    /// Refuses a target with a partition that `ledger` does not account for.
+    pub fn refuse_foreign(&self, ledger: &Ledger) -> Result<()> {
+        let Pipeline { name, target, .. } = self.pipeline;
+        let Some(spec) = self.foreign(ledger)? else {
+            return Ok(());
+        };
+        let day = self.day_of(&spec).filter(|day| Some(*day) > ledger.head.span.map(|span| span.last));
+        let day = day.map_or("DAY".to_owned(), |day| day.to_string());
+        Err(Error::Usage(format!(
+            "{name}: {target} has rows that this pipeline did not write, in {}. Nothing was \
+             changed. To keep them and go on from there, run `lalian run {name} --adopt {day}`, \
+             naming the last day that the table holds. Otherwise move them away.",
+            self.txn.directory(&self.zipper.table, &spec)?.display()
+        )))
+    }
+
+    /// The latest partition with rows that `ledger` does not account for.
+    pub fn foreign(&self, ledger: &Ledger) -> Result<Option<PartitionSpec>> {
+        let is_known = |spec: &PartitionSpec| match (ledger.head.span, &self.pipeline.day_partition) {
+            (None, _) => false,
+            (Some(_), None) => true,
+            (Some(span), Some(_)) => {
+                let day = self.day_of(spec);
+                day.is_some_and(|day| ledger.build(day).is_some())
+                    || span.adopted.is_some_and(|adopted| day <= Some(adopted))
+            }
+        };
+        for spec in self.txn.partition_specs(&self.zipper.table)?.into_iter().rev() {
+            let has_rows = |file: &DataFile| file.size > 0 && file.rows != Some(0);
+            if !is_known(&spec) && self.txn.files(&self.zipper.table, &spec)?.iter().any(has_rows) {
+                return Ok(Some(spec));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Refuses a history that is not as its last day left it.
+    pub fn refuse_altered(&self, ledger: &Ledger) -> Result<()> {
+        let Pipeline { name, target, .. } = self.pipeline;
+        let Some((last, recorded)) = ledger.kept().next_back() else {
+            return Ok(());
+        };
+        let found = self.fingerprint(last)?;
+        let rebuild = format!("To build that day again, run `lalian run {name} --from {last}`.");
+        if found == recorded {
+            Ok(())
+        } else if found.files < recorded.files {
+            Err(Error::Data(format!(
+                "{name}: {target} has lost files: {last} was built with {}, and {} are left. \
+                 Nothing was changed. {rebuild} If they were removed on purpose, run `lalian run \
+                 {name} --adopt {last}`.",
+                recorded.files, found.files
+            )))
+        } else {
+            Err(Error::Usage(format!(
+                "{name}: {target} was changed after {last} was built, and not by this pipeline. \
+                 Nothing was changed now. To keep it as it is, run `lalian run {name} --adopt \
+                 {last}`, or name the last day that it now holds. {rebuild}"
+            )))
+        }
+    }
+
+    /// Makes the files of `day` ours, whoever wrote them, so that they have a fingerprint.
+    pub fn take_over(&self, day: Day) -> Result<()> {
+        for Partition { spec, files } in self.zipper.history(self.txn, day)? {
+            if self.txn.seal(&self.zipper.table, &spec)?.is_none() {
+                self.txn.replace(&self.zipper.table, &spec, files)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the target and the SQL's `scratch` tables as they are now, as those of `day`.
+    pub fn keep(&self, day: Day, scratch: impl FnOnce() -> Result<Vec<TableName>>) -> Result<()> {
+        if self.pipeline.day_partition.is_some() {
+            return Ok(());
+        }
+        let mut tables = scratch()?;
+        tables.push(self.pipeline.target.clone());
+        self.txn.checkpoint(&self.label(Some(day)), &tables)
+    }
+
+    /// Keeps the `scratch` tables as they are before `init.sql`, so that it can run again.
+    pub fn keep_origin(&self, scratch: &[TableName]) -> Result<()> {
+        match scratch {
+            [] => Ok(()),
+            tables => self.txn.checkpoint(&self.label(None), tables),
+        }
+    }
+
+    /// Goes back to the kept day `base`, or with no day to before `init.sql`.
+    pub fn rewind(&self, ledger: &Ledger, base: Option<Day>) -> Result<()> {
+        self.discard_after(ledger, base)?;
+        match (base, &self.pipeline.day_partition) {
+            (Some(_), Some(_)) => Ok(()),
+            (Some(_), None) => self.txn.restore(&self.label(base)),
+            (None, _) => {
+                self.restore_origin()?;
+                let specs = self.txn.partition_specs(&self.zipper.table)?;
+                specs.iter().try_for_each(|spec| self.txn.drop_partition(&self.zipper.table, spec))
+            }
+        }
+    }
+
+    /// Puts back what [`Self::keep_origin`] kept.
+    pub fn restore_origin(&self) -> Result<()> {
+        let label = self.label(None);
+        if self.txn.checkpoints().contains(&label) { self.txn.restore(&label) } else { Ok(()) }
+    }
+
+    /// Removes the kept days after `base`, or all of them.
+    pub fn discard_after(&self, ledger: &Ledger, base: Option<Day>) -> Result<()> {
+        self.discard(&ledger.kept().map(|(day, _)| day).filter(|day| Some(*day) > base).collect())
+    }
+
+    /// Removes the kept days beyond `keep_days`, oldest first, unless `is_needed`. Says whether
+    /// there were any.
+    pub fn expire(&self, ledger: &mut Ledger, is_needed: impl Fn(&Ledger, Day) -> bool) -> Result<bool> {
+        let keep = self.pipeline.keep_days.map_or(usize::MAX, usize::from);
+        let old = ledger.kept().rev().skip(keep).map(|(day, _)| day);
+        let old: BTreeSet<_> = old.filter(|day| !is_needed(ledger, *day)).collect();
+        self.discard(&old)?;
+        for day in &old {
+            ledger.record_mut(*day).build.iter_mut().for_each(|build| build.kept = None);
+        }
+        Ok(!old.is_empty())
+    }
+
+    /// The latest day that has a partition.
+    pub fn latest_partition(&self) -> Result<Option<Day>> {
+        let specs = self.txn.partition_specs(&self.zipper.table)?;
+        Ok(specs.iter().filter_map(|spec| self.day_of(spec)).max())
+    }
+
+    fn discard(&self, days: &BTreeSet<Day>) -> Result<()> {
+        if days.is_empty() {
+            return Ok(());
+        }
+        if self.pipeline.day_partition.is_none() {
+            return days.iter().try_for_each(|day| self.txn.release(&self.label(Some(*day))));
+        }
+        let specs = self.txn.partition_specs(&self.zipper.table)?.into_iter();
+        specs
+            .filter(|spec| self.day_of(spec).is_some_and(|day| days.contains(&day)))
+            .try_for_each(|spec| self.txn.drop_partition(&self.zipper.table, &spec))
+    }
+
+    fn day_of(&self, spec: &PartitionSpec) -> Option<Day> {
+        let value = spec.get(self.pipeline.day_partition.as_ref()?)?;
+        self.pipeline.day_format.parse(value)
+    }
+
+    fn label(&self, day: Option<Day>) -> String {
+        match day {
+            Some(day) => format!("{}/{day}", self.pipeline.target),
+            None => format!("{}/origin", self.pipeline.target),
+        }
+    }
+}
