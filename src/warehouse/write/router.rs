@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
-use datafusion::arrow::compute::{cast, interleave_record_batch, partition};
+use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, UInt32Array};
+use datafusion::arrow::compute::{cast, interleave_record_batch, partition, take_record_batch};
 use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::execution::SendableRecordBatchStream;
 use foldhash::HashMap;
@@ -96,7 +96,15 @@ impl Router {
         }
         self.scatter().await?;
         for run in runs.ranges() {
-            self.deliver(batch.slice(run.start, run.len())).await?;
+            // A slice would keep the whole batch in memory for as long as its few rows wait.
+            let rows = match run.len() == batch.num_rows() {
+                true => batch.clone(),
+                false => {
+                    let rows = UInt32Array::from_iter_values(run.start as u32..run.end as u32);
+                    take_record_batch(&batch, &rows)?
+                }
+            };
+            self.deliver(rows).await?;
         }
         Ok(())
     }

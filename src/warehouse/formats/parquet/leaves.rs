@@ -135,7 +135,8 @@ impl Leaf {
                 let values = values.as_primitive::<Int32Type>().values();
                 writer.write_batch(values, definition, repetition)
             }
-            (ColumnWriter::Int64ColumnWriter(writer), DataType::Int64) => {
+            (ColumnWriter::Int64ColumnWriter(writer), _) => {
+                let values = cast(values, &DataType::Int64)?;
                 let values = values.as_primitive::<Int64Type>().values();
                 writer.write_batch(values, definition, repetition)
             }

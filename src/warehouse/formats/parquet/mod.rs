@@ -4,6 +4,7 @@
 //! column. Reading goes from [`read`] through [`prune`] and [`filter`] to [`file`], which decodes.
 //! A value is read as it was written, or is an error that names its file and column.
 
+mod export;
 mod file;
 mod filter;
 mod hybrid;
@@ -15,23 +16,17 @@ mod schema;
 mod strings;
 mod write;
 
-use datafusion::arrow::datatypes::Fields;
-
+pub use self::export::{EncodedGroup, Export};
 pub use self::patch::patch;
 pub(super) use self::read::read;
 pub use self::write::BLOOM_FILTER_COLUMNS;
 use self::write::Writer;
 use super::columnar::Grouped;
-use super::{Encoder, Properties, Sink};
+use super::{Encoder, Sink};
 use crate::error::Result;
 use crate::warehouse::Table;
 
 /// Starts a file of `table`.
 pub(super) fn encoder(table: &Table, sink: Sink) -> Result<Box<dyn Encoder>> {
     Writer::of_table(table, sink).map(Grouped::encoder)
-}
-
-/// Starts a file of `columns` that belongs to no table.
-pub fn plain_encoder(columns: &Fields, sink: Sink) -> Result<Box<dyn Encoder>> {
-    Writer::new(columns, &Properties::new(), sink).map(Grouped::encoder)
 }

@@ -32,7 +32,7 @@ pub fn patch(
     let metadata =
         metadata.map_err(|e| Error::Data(format!("cannot read {}: {e}", path.display())))?;
     let footer = metadata.file_metadata();
-    let schema = super::schema::for_writing(table.data_schema().fields())?;
+    let schema = super::schema::of_table(table)?;
     let ours = footer
         .created_by()
         .is_some_and(|by| by.starts_with(CREATED_BY));
@@ -48,7 +48,7 @@ pub fn patch(
     }
 
     let staged = stage.create_file(table.format.extension())?;
-    let mut writer = Writer::of_table(table, Box::new(staged.clone()))?;
+    let mut writer = Writer::of_table(table, staged.clone())?;
     let read = |range: Range<u64>, bytes: &mut Vec<u8>| {
         bytes.resize((range.end - range.start) as usize, 0);
         source

@@ -5,15 +5,32 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Fields};
-use datafusion::parquet::basic::{ConvertedType, LogicalType, Repetition, Type as Physical};
+use datafusion::arrow::datatypes::{DataType, Fields, TimeUnit};
+use datafusion::parquet::basic::{
+    ConvertedType, LogicalType, Repetition, TimeUnit as Unit, Type as Physical,
+};
 use datafusion::parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use crate::error::{Error, Result};
+use crate::warehouse::Table;
+
+/// How timestamps are stored.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Timestamps {
+    /// The only way that Hive 2.3 reads.
+    Int96,
+    /// The way of the specification.
+    Int64,
+}
+
+/// The schema of the files of `table`.
+pub fn of_table(table: &Table) -> Result<SchemaDescriptor> {
+    for_writing(table.data_schema().fields(), Timestamps::Int96)
+}
 
 /// The schema of a file with these columns.
-pub fn for_writing(columns: &Fields) -> Result<SchemaDescriptor> {
-    let root = Type::group_type_builder("hive_schema").with_fields(members(columns)?);
+pub fn for_writing(columns: &Fields, timestamps: Timestamps) -> Result<SchemaDescriptor> {
+    let root = Type::group_type_builder("hive_schema").with_fields(members(columns, timestamps)?);
     Ok(SchemaDescriptor::new(Arc::new(root.build()?)))
 }
 
@@ -23,14 +40,26 @@ pub fn decimal_width(precision: u8) -> usize {
     (largest.checked_ilog2().unwrap_or(0) as usize + 2).div_ceil(8)
 }
 
-fn members(fields: &Fields) -> Result<Vec<TypePtr>> {
+fn members(fields: &Fields, timestamps: Timestamps) -> Result<Vec<TypePtr>> {
     fields
         .iter()
-        .map(|field| node(field.name(), field.data_type(), Repetition::OPTIONAL))
+        .map(|field| {
+            node(
+                field.name(),
+                field.data_type(),
+                Repetition::OPTIONAL,
+                timestamps,
+            )
+        })
         .collect()
 }
 
-fn node(name: &str, ty: &DataType, repetition: Repetition) -> Result<TypePtr> {
+fn node(
+    name: &str,
+    ty: &DataType,
+    repetition: Repetition,
+    timestamps: Timestamps,
+) -> Result<TypePtr> {
     let leaf = |physical, logical| {
         Type::primitive_type_builder(name, physical)
             .with_repetition(repetition)
@@ -62,7 +91,18 @@ fn node(name: &str, ty: &DataType, repetition: Repetition) -> Result<TypePtr> {
         DataType::Utf8 => leaf(Physical::BYTE_ARRAY, Some(LogicalType::String)).build(),
         DataType::Binary => leaf(Physical::BYTE_ARRAY, None).build(),
         DataType::Date32 => leaf(Physical::INT32, Some(LogicalType::Date)).build(),
-        DataType::Timestamp(_, None) => leaf(Physical::INT96, None).build(),
+        DataType::Timestamp(_, None) if timestamps == Timestamps::Int96 => {
+            leaf(Physical::INT96, None).build()
+        }
+        DataType::Timestamp(unit, None) => {
+            let unit = match unit {
+                TimeUnit::Second => return Err(refused()),
+                TimeUnit::Millisecond => Unit::MILLIS,
+                TimeUnit::Microsecond => Unit::MICROS,
+                TimeUnit::Nanosecond => Unit::NANOS,
+            };
+            leaf(Physical::INT64, Some(LogicalType::timestamp(false, unit))).build()
+        }
         &DataType::Decimal128(precision, scale) => {
             let logical = LogicalType::decimal(scale.into(), precision.into());
             leaf(Physical::FIXED_LEN_BYTE_ARRAY, Some(logical))
@@ -71,9 +111,14 @@ fn node(name: &str, ty: &DataType, repetition: Repetition) -> Result<TypePtr> {
                 .with_scale(scale.into())
                 .build()
         }
-        DataType::Struct(fields) if !fields.is_empty() => group(None, members(fields)?),
+        DataType::Struct(fields) if !fields.is_empty() => group(None, members(fields, timestamps)?),
         DataType::List(item) => {
-            let item = node("array_element", item.data_type(), Repetition::OPTIONAL)?;
+            let item = node(
+                "array_element",
+                item.data_type(),
+                Repetition::OPTIONAL,
+                timestamps,
+            )?;
             let bag = repeated("bag", ConvertedType::NONE, vec![item])?;
             group(Some(LogicalType::List), bag)
         }
@@ -81,8 +126,13 @@ fn node(name: &str, ty: &DataType, repetition: Repetition) -> Result<TypePtr> {
             let DataType::Struct(pair) = entry.data_type() else {
                 return Err(refused());
             };
-            let key = node("key", pair[0].data_type(), Repetition::REQUIRED)?;
-            let value = node("value", pair[1].data_type(), Repetition::OPTIONAL)?;
+            let key = node("key", pair[0].data_type(), Repetition::REQUIRED, timestamps)?;
+            let value = node(
+                "value",
+                pair[1].data_type(),
+                Repetition::OPTIONAL,
+                timestamps,
+            )?;
             let map = repeated("map", ConvertedType::MAP_KEY_VALUE, vec![key, value])?;
             group(Some(LogicalType::Map), map)
         }

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
-use datafusion::arrow::datatypes::Fields;
+
 use datafusion::parquet::basic::Compression;
 use datafusion::parquet::basic::Type as Physical;
 use datafusion::parquet::bloom_filter::Sbbf;
@@ -16,14 +16,14 @@ use datafusion::parquet::file::metadata::{
 use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties};
 use datafusion::parquet::file::statistics::Statistics;
 use datafusion::parquet::file::writer::{SerializedPageWriter, TrackedWrite};
-use datafusion::parquet::schema::types::{ColumnDescPtr, SchemaDescPtr};
+use datafusion::parquet::schema::types::{ColumnDescPtr, SchemaDescPtr, SchemaDescriptor};
 
 use super::{leaves, schema, strings};
 use crate::error::{Error, Result};
 use crate::warehouse::Table;
+use crate::warehouse::formats::Properties;
 use crate::warehouse::formats::columnar::dictionary::as_bytes;
 use crate::warehouse::formats::columnar::{GROUP_ROWS, GroupWriter, chunks, joined, sink_error};
-use crate::warehouse::formats::{Properties, Sink};
 
 /// How a footer names its writer. Hive shifts timestamps by its zone only for `parquet-mr`.
 pub const CREATED_BY: &str = "lalian version ";
@@ -33,8 +33,8 @@ pub const PROLEPTIC: &str = "writer.date.proleptic";
 pub const BLOOM_FILTER_COLUMNS: &str = "parquet.bloom.filter.columns";
 
 /// A Parquet file being written, one row group at a time and each column after the one before.
-pub struct Writer {
-    out: TrackedWrite<Sink>,
+pub struct Writer<W: Write> {
+    out: TrackedWrite<W>,
     schema: SchemaDescPtr,
     compression: Compression,
     bloom_columns: Vec<String>,
@@ -43,13 +43,13 @@ pub struct Writer {
     chunks: Vec<(ColumnChunkMetaData, Vec<u8>)>,
 }
 
-impl Writer {
-    /// Starts a file of `columns`, as the table `properties` ask.
-    pub fn new(columns: &Fields, properties: &Properties, sink: Sink) -> Result<Self> {
+impl<W: Write + Send> Writer<W> {
+    /// Starts a file of `schema`, as the table `properties` ask.
+    pub fn new(schema: SchemaDescriptor, properties: &Properties, sink: W) -> Result<Self> {
         let names = properties.get(BLOOM_FILTER_COLUMNS).into_iter();
         let mut writer = Self {
             out: TrackedWrite::new(sink),
-            schema: Arc::new(schema::for_writing(columns)?),
+            schema: Arc::new(schema),
             compression: compression(properties)?,
             bloom_columns: (names.flat_map(|names| names.split(',')))
                 .map(|name| name.trim().to_lowercase())
@@ -62,8 +62,18 @@ impl Writer {
     }
 
     /// Starts a file of `table`.
-    pub fn of_table(table: &Table, sink: Sink) -> Result<Self> {
-        Self::new(table.data_schema().fields(), &table.properties, sink)
+    pub fn of_table(table: &Table, sink: W) -> Result<Self> {
+        Self::new(schema::of_table(table)?, &table.properties, sink)
+    }
+
+    /// Where the bytes go.
+    pub fn sink(&self) -> &W {
+        self.out.inner()
+    }
+
+    /// The sink and the row groups in it, without a footer.
+    pub fn into_parts(self) -> Result<(W, Vec<RowGroupMetaData>)> {
+        Ok((self.out.into_inner()?, self.groups))
     }
 
     /// Encodes the next top-level column of the row group from `chunks`.
@@ -172,7 +182,7 @@ impl Writer {
     }
 }
 
-impl GroupWriter for Writer {
+impl<W: Write + Send> GroupWriter for Writer<W> {
     fn write_group(&mut self, batches: &[RecordBatch]) -> Result<()> {
         for column in 0..self.schema.root_schema().get_fields().len() {
             self.encode_column(&chunks(batches, column))?;
