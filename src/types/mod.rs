@@ -1,0 +1,19 @@
+//! Hive's types and their text forms; days, zones and names.
+//!
+//! Every [`HiveType`] has exactly one Arrow form ([`HiveType::to_arrow`]) and one text form
+//! ([`text`]), so that casts, file formats and printed results cannot disagree.
+
+mod day;
+mod day_name;
+mod hive_type;
+pub mod java_date;
+mod names;
+pub mod text;
+mod zone;
+
+pub use day::{Day, DayFormat};
+pub use day_name::day_in_name;
+pub use hive_type::{Column, HiveType, MAX_PRECISION, type_name};
+pub use java_date::DatePattern;
+pub use names::{DEFAULT_DATABASE, DEFAULT_PARTITION, PartitionSpec, TableName};
+pub use zone::{Zone, ZoneOffset};
