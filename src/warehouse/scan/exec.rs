@@ -129,6 +129,11 @@ impl ScanExec {
         &self.partitions
     }
 
+    /// Whether every row of those files comes out: the scan has no predicate and no limit.
+    pub fn reads_every_row(&self) -> bool {
+        self.reading.request.predicate.is_none() && self.limit.is_none()
+    }
+
     /// The same scan of `partitions`, as one stream that yields them one after another.
     ///
     /// No batch has rows of two files.
