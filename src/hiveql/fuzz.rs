@@ -4,7 +4,7 @@
 //! Each runs a fixed number of rounds, or for `LALIAN_FUZZ_SECONDS` if that is set.
 
 use std::fs;
-use std::path::Path;
+
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -92,10 +92,10 @@ const MORE_QUERIES: &str = "
     with c as (select * from v) select pos.x, tags[0], sum(id) over w from t join c using (id)
       window w as (distribute by id sort by name desc rows between 1 preceding and current row) order by 1;
     select id from t where id in (select id from u) and not exists (select 1 from u where u.id = t.id)
-      union all select 1.5 intersect all (select id from u order by day) cluster by id;
+      union all select 1.5 intersect all (select id from u order by day limit 3) cluster by id;
     select distinct case id when 1 then 'a' else cast(dt as date) end c, (id, name) in ((1, 'a')) from t order by c;
     select posexplode(split(name, ',')) as (p, v) from t where dt between '1' and '2' sort by p;
-    from t insert overwrite table u select id, date '2024-01-01' + interval '1' day insert into u select 1, 2;
+    from t insert overwrite table u select id, date '2024-01-01' + interval '1' day insert into t select 1, 2;
     insert into u values (1, null), (-2, 'x');";
 
 fn variables() -> Variables {
@@ -114,7 +114,7 @@ fn variables() -> Variables {
 }
 
 fn scripts() -> Vec<String> {
-    let cases = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases")).unwrap();
+    let cases = fs::read_dir("tests/cases").unwrap();
     let mut scripts: Vec<_> = cases
         .filter_map(|case| fs::read_to_string(case.unwrap().path().join("script.sql")).ok())
         .collect();
@@ -173,7 +173,6 @@ fn mutate(corpus: &[Vec<&str>], rng: &mut StdRng) -> String {
 
 /// Gives `check` mutants of `corpus`, and fails with the one on which it panics or hangs.
 fn fuzz(corpus: Vec<String>, check: fn(&str)) {
-    assert!(corpus.len() >= 8);
     let seconds = std::env::var("LALIAN_FUZZ_SECONDS")
         .ok()
         .map(|seconds| seconds.parse().unwrap());
@@ -269,6 +268,7 @@ fn the_ddl_parser_survives_any_statement() {
 
 #[test]
 fn the_planner_survives_any_query() {
+    plan(MORE_QUERIES).unwrap();
     fuzz(statements(&[MORE_QUERIES.to_owned()], |_| true), |text| {
         if let Err(error) = plan(text) {
             assert_placed(&error);

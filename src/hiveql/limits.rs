@@ -37,14 +37,21 @@ pub(super) const NESTING: Limit = Limit {
     cure: "put an inner part in a table of its own",
 };
 
+/// DataFusion's time grows with the cube of this depth.
 pub(super) const EXPRESSION_DEPTH: Limit = Limit {
-    most: 500,
+    most: 200,
     what: "operators in one chain",
-    cure: "use IN (..) for a long OR, or group the terms in parentheses",
+    cure: "group the terms in parentheses",
+};
+
+pub(super) const TERMS: Limit = Limit {
+    most: 1_000,
+    what: "terms joined by AND, OR or ||",
+    cure: "use IN (..) for a long OR",
 };
 
 pub(super) const STACKED_DEPTH: Limit = Limit {
-    most: 1_000,
+    most: 400,
     what: "operators stacked through subqueries, views and CTEs",
     cure: "put an inner part in a table of its own",
 };

@@ -219,7 +219,7 @@ fn what_hive_rejects_is_rejected() {
                 "select max(«sum»(id)) from t",
                 "cannot be used in an aggregate",
             ),
-            ("select id from t where «id + 1»", "must be a boolean"),
+            ("select id from t where «id + 1»", "must be boolean"),
             ("select id, «explode»(tags) from t", "LATERAL VIEW"),
             (
                 "select 1 from t lateral view «explode(tags)» e as a, b",
@@ -290,6 +290,10 @@ fn what_only_hive_runs_is_refused_by_name() {
             ("alter table t «concatenate»", "CONCATENATE"),
             ("create table x (a «uniontype»<int>)", "UNIONTYPE"),
             ("show «locks»", "SHOW LOCKS"),
+            (
+                "from t insert overwrite table u select 1 insert into «u» select 2",
+                "INTO and OVERWRITE",
+            ),
         ],
     );
 }
@@ -355,7 +359,7 @@ fn every_way_to_grow_meets_a_limit() {
         ),
         (
             format!("select true{}", " or false and true".repeat(many)),
-            "operators in one chain",
+            "terms joined",
         ),
         (
             format!("select tags{} from t", "[0].a".repeat(many)),
@@ -364,7 +368,7 @@ fn every_way_to_grow_meets_a_limit() {
         (
             format!(
                 "select {}",
-                nest("(select ", "1", &format!("{})", "+1".repeat(400)), 9)
+                nest("(select ", "1", &format!("{})", "+1".repeat(150)), 9)
             ),
             "operators in one chain",
         ),
@@ -386,7 +390,7 @@ fn every_way_to_grow_meets_a_limit() {
         (ctes(200, "select * from #"), "levels of nesting"),
         (ctes(30, "select a.id from # a, # b"), "SELECTs and joins"),
         (
-            ctes(30, &format!("select id{} id from #", "+1".repeat(400))),
+            ctes(30, &format!("select id{} id from #", "+1".repeat(150))),
             "operators stacked",
         ),
     ];

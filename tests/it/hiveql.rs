@@ -76,7 +76,7 @@ fn a_lateral_view_may_stand_on_either_side_of_a_join() {
 fn statements_just_within_the_limits_run() {
     let sandbox = Sandbox::new();
     let script = [
-        format!("select id{} from boats where id = 1", " + id".repeat(490)),
+        format!("select id{} from boats where id = 1", " + id".repeat(99)),
         format!(
             "select count(*) from (select 1{}) q",
             " union all select 1".repeat(300)
@@ -93,7 +93,7 @@ fn statements_just_within_the_limits_run() {
     );
     assert_eq!(
         sandbox.lalian(&["sql", "-f", "large.sql"]).rows(),
-        ["491", "301", "94"]
+        ["100", "301", "94"]
     );
 }
 

@@ -11,7 +11,7 @@ use super::Grammar;
 use super::dialect::{COMPARISON, NOT, SIGN};
 use crate::error::{Error, Place, Result};
 use crate::hiveql::Name;
-use crate::hiveql::limits::EXPRESSION_DEPTH;
+use crate::hiveql::limits::{EXPRESSION_DEPTH, TERMS};
 use crate::hiveql::syntax::{Block, Call, Expr, Kind, OrderKey, Window};
 use crate::types::HiveType;
 
@@ -134,6 +134,16 @@ impl Grammar<'_> {
                     Ok(test)
                 };
             }
+            "and" | "or" | "||" => loop {
+                args.push(self.above(precedence)?);
+                TERMS
+                    .check(args.len())
+                    .map_err(|error| error.at(self.here()))?;
+                if self.parser.get_next_precedence() != Ok(precedence) {
+                    break;
+                }
+                self.advance();
+            },
             "in" => args.extend(self.tuple(Self::expr)?),
             "between" => {
                 args.push(self.above(COMPARISON)?);

@@ -203,6 +203,9 @@ impl Grammar<'_> {
     }
 
     fn alias(&mut self) -> Result<Option<Name>> {
+        if (self.at("MAP") || self.at("REDUCE")) && self.is_identifier(1) {
+            return Ok(None);
+        }
         // Taken for an alias, the word would turn the join into a cross join without a sign.
         self.refuse(
             "",

@@ -277,11 +277,15 @@ impl<'a> Grammar<'a> {
 
     /// Whether a name comes next, and not the word that starts another clause.
     fn at_identifier(&self) -> bool {
-        match self.word(0) {
-            Some("sort" | "cluster" | "distribute") => self.word(1) != Some("by"),
-            Some("limit") => !matches!(self.peek(1), Token::Number(..) | Token::Minus),
+        self.is_identifier(0)
+    }
+
+    fn is_identifier(&self, ahead: usize) -> bool {
+        match self.word(ahead) {
+            Some("sort" | "cluster" | "distribute") => self.word(ahead + 1) != Some("by"),
+            Some("limit") => !matches!(self.peek(ahead + 1), Token::Number(..) | Token::Minus),
             Some(word) => !RESERVED.contains(&word),
-            None => matches!(self.peek(0), Token::Word(_)),
+            None => matches!(self.peek(ahead), Token::Word(_)),
         }
     }
 

@@ -61,7 +61,9 @@ impl Grammar<'_> {
             RELATIONS
                 .check(inserts.len() + 1)
                 .map_err(|error| error.at(self.here()))?;
-            inserts.push(self.insert(&ctes, from.clone())?);
+            let insert = self.insert(&ctes, from.clone())?;
+            check_same_mode(&insert, &inserts)?;
+            inserts.push(insert);
             self.tables.truncate(shared.0);
             self.snapshots.truncate(shared.1);
         }
@@ -431,6 +433,25 @@ impl Grammar<'_> {
         })?;
         Ok(keys.into_iter().flatten().collect())
     }
+}
+
+/// Given INTO and OVERWRITE for one table, Hive 2.3 appends for both, which nobody means.
+fn check_same_mode(insert: &Insert, earlier: &[Insert]) -> Result<()> {
+    let table = &insert.table;
+    let clashes = |other: &Insert| {
+        let databases = other.table.database.as_ref().zip(table.database.as_ref());
+        other.overwrite != insert.overwrite
+            && other.table.table == table.table
+            && databases.is_none_or(|(a, b)| a == b)
+    };
+    if earlier.iter().any(clashes) {
+        return Err(Error::unsupported(
+            "writing one table with both INTO and OVERWRITE in one statement",
+        )
+        .help("Hive would append for both; use two statements")
+        .at(table.place.clone()));
+    }
+    Ok(())
 }
 
 /// Reads a whole number as the position of a column, where the settings say so.

@@ -5,7 +5,7 @@ use std::mem;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::functions_aggregate::grouping::grouping_udaf;
-use datafusion::logical_expr::{Expr, lit};
+use datafusion::logical_expr::Expr;
 
 use super::Planner;
 use super::expr::{Binder, Clause};
@@ -36,9 +36,12 @@ impl Binder<'_, '_> {
         let expr = match (name, &call.over) {
             (_, Some(window)) => self.window_call(call, window)?,
             ("grouping", _) => self.aggregate(call, Self::grouping)?,
-            ("in", _) if call.args[0].members().len() > 1 => {
+            ("in", _) if call.args.len() > 1 && call.args[0].members().len() > 1 => {
                 self.tuple_in(&call.args[0], &call.args[1..])?
             }
+            ("and" | "or", _) if call.args.len() > 2 => self
+                .bind_all(&call.args)
+                .and_then(|terms| self.balanced(name, terms))?,
             (syntax::Expr::TUPLE, _) => self
                 .bind_all(&call.args)
                 .and_then(|args| self.apply("struct", args))?,
@@ -221,9 +224,24 @@ impl Binder<'_, '_> {
             }
             let pairs = values.iter().cloned().zip(self.bind_all(tuple.members())?);
             let tests = pairs.map(|(value, member)| self.apply("<=>", vec![value, member]));
-            choices.push(balanced(tests.collect::<Result<_>>()?, Expr::and));
+            choices.push(self.balanced("and", tests.collect::<Result<_>>()?)?);
         }
-        Ok(balanced(choices, Expr::or))
+        self.balanced("or", choices)
+    }
+
+    /// Joins `terms` in a tree that is only as deep as the logarithm of their number.
+    fn balanced(&self, operator: &str, mut terms: Vec<Expr>) -> Result<Expr> {
+        if terms.len() == 1 {
+            return Ok(terms.remove(0));
+        }
+        let rest = terms.split_off(terms.len().div_ceil(2));
+        self.apply(
+            operator,
+            vec![
+                self.balanced(operator, terms)?,
+                self.balanced(operator, rest)?,
+            ],
+        )
     }
 
     /// The lists that a table function makes, with Hive's names for their columns.
@@ -254,13 +272,4 @@ fn kind(name: &str) -> Result<functions::Kind> {
         )));
     }
     Ok(functions::describe(name)?.kind)
-}
-
-/// Joins `terms` in a tree that is only as deep as the logarithm of their number.
-fn balanced(mut terms: Vec<Expr>, join: fn(Expr, Expr) -> Expr) -> Expr {
-    if terms.len() < 2 {
-        return terms.pop().unwrap_or(lit(true));
-    }
-    let rest = terms.split_off(terms.len() / 2);
-    join(balanced(terms, join), balanced(rest, join))
 }

@@ -112,17 +112,8 @@ impl Binder<'_, '_> {
 
     pub fn condition(&mut self, expr: &syntax::Expr) -> Result<Expr> {
         let bound = self.bind(expr)?;
-        match self.type_of(&bound)? {
-            DataType::Boolean => Ok(bound),
-            DataType::Null => Ok(lit(ScalarValue::Boolean(None))),
-            other => {
-                let error = Error::invalid(format!(
-                    "a condition must be a boolean, but this is {}",
-                    type_name(&other)
-                ));
-                Err(error.at(expr.place.clone()))
-            }
-        }
+        functions::condition(bound, &self.scope.schema)
+            .map_err(|error| error.at(expr.place.clone()))
     }
 
     pub fn sort_keys(&mut self, keys: &[OrderKey]) -> Result<Vec<SortExpr>> {
