@@ -1,5 +1,7 @@
 //! `format_number` and `printf`.
 
+use std::sync::Arc;
+
 use bigdecimal::BigDecimal;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringBuilder};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, Utf8Type};
@@ -97,7 +99,7 @@ fn printf(call: &Call) -> Result<Expr> {
                 }
                 results.append_option(format.map(|_| &out));
             }
-            Ok(std::sync::Arc::new(results.finish()))
+            Ok(Arc::new(results.finish()))
         },
     ))
 }

@@ -68,11 +68,6 @@ fn fold(start: i32, codes: impl IntoIterator<Item = i32>) -> i32 {
         .fold(start, |hash, code| hash.wrapping_mul(31).wrapping_add(code))
 }
 
-/// Java's `String.hashCode`.
-pub(super) fn java_string_hash(text: &str) -> i32 {
-    fold(0, text.encode_utf16().map(i32::from))
-}
-
 fn of_bytes(start: i32, bytes: &[u8]) -> i32 {
     fold(start, bytes.iter().map(|byte| byte.cast_signed().into()))
 }

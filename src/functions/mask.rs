@@ -12,7 +12,7 @@ use datafusion::logical_expr::Expr;
 
 use super::rowwise::Rowwise;
 use super::{Call, Function, cast, null};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::types::HiveType;
 
 #[rustfmt::skip]
@@ -105,7 +105,7 @@ fn mask(call: &Call, first: usize, hidden: fn(usize, usize) -> Range<usize>) -> 
         }
         DataType::Date32 => {
             let part = |at, default| {
-                Ok::<_, crate::error::Error>(u32::try_from(number(call, first + at, default)?).ok())
+                Ok::<_, Error>(u32::try_from(number(call, first + at, default)?).ok())
             };
             let (day, month, year) = (part(5, 1)?, part(6, 0)?, part(7, 0)?);
             Ok(kernel(call.arg(0)).value::<Date32Type>(move |row| {

@@ -6,7 +6,6 @@ use datafusion::arrow::array::{Array, ListBuilder, MapBuilder, MapFieldNames, St
 use datafusion::arrow::datatypes::{DataType, Utf8Type};
 use datafusion::logical_expr::{Expr, lit};
 
-use super::hash::java_string_hash;
 use super::java_regex::{Groups, JavaRegex};
 use super::rowwise::{Pattern, Rowwise};
 use super::{Call, Function};
@@ -266,7 +265,7 @@ fn str_to_map(call: &Call) -> Result<Expr> {
                         entries.push(parts[0].map_or((pair, None), |key| (key, parts[1])));
                     }
                 }
-                in_hash_map_order(&mut entries);
+                merge_repeated(&mut entries);
                 for (key, value) in entries.drain(..) {
                     maps.keys().append_value(key);
                     maps.values().append_option(value);
@@ -278,8 +277,8 @@ fn str_to_map(call: &Call) -> Result<Expr> {
     )
 }
 
-/// Leaves the entries as Java's `HashMap` would list them, a repeated key with its last value.
-fn in_hash_map_order(entries: &mut Vec<(&str, Option<&str>)>) {
+/// A repeated key keeps its first place and its last value.
+fn merge_repeated(entries: &mut Vec<(&str, Option<&str>)>) {
     let mut places = foldhash::HashMap::default();
     let mut kept = 0;
     for at in 0..entries.len() {
@@ -288,9 +287,4 @@ fn in_hash_map_order(entries: &mut Vec<(&str, Option<&str>)>) {
         kept = kept.max(place + 1);
     }
     entries.truncate(kept);
-    let buckets = (kept * 4).div_ceil(3).next_power_of_two().max(16);
-    entries.sort_by_key(|(key, _)| {
-        let hash = java_string_hash(key).cast_unsigned();
-        (hash ^ (hash >> 16)) as usize % buckets
-    });
 }

@@ -6,7 +6,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{BinaryType, DataType, Int32Type};
+use datafusion::arrow::array::{Array, AsArray};
+use datafusion::arrow::datatypes::{BinaryType, DataType, Int32Type, Utf8Type};
 use datafusion::functions::{string, unicode};
 use datafusion::logical_expr::{Expr, ScalarUDF, lit};
 use datafusion_spark::function::string as spark;
@@ -94,14 +95,37 @@ fn concat(call: &Call) -> Result<Expr> {
 }
 
 fn concat_ws(call: &Call) -> Result<Expr> {
-    if !call.types.iter().any(|ty| matches!(ty, DataType::List(_))) {
-        return native(call, string::concat_ws());
-    }
     let part = |at| match call.types[at] {
-        DataType::List(_) if at > 0 => call.cast(at, &HiveType::Array(Box::new(HiveType::String))),
+        DataType::List(_) if at > 0 => joined(call, at),
         _ => call.text(at),
     };
-    Ok(spark::concat_ws().call((0..call.args.len()).map(part).collect::<Result<_>>()?))
+    Ok(string::concat_ws().call((0..call.args.len()).map(part).collect::<Result<_>>()?))
+}
+
+/// An array is one part of `concat_ws` even if it is empty, and a NULL in it is spelt out.
+fn joined(call: &Call, at: usize) -> Result<Expr> {
+    let items = call.cast(at, &HiveType::Array(Box::new(HiveType::String)))?;
+    Ok(
+        Rowwise::new("join", [call.text(0)?, items]).batch(DataType::Utf8, |batch| {
+            let lists = batch.arrays[1].as_list::<i32>();
+            let (items, ends) = (lists.values().as_string::<i32>(), lists.offsets());
+            batch.written::<Utf8Type, String>(|row, out| {
+                let (first, end) = (
+                    ends[row.position()] as usize,
+                    ends[row.position() + 1] as usize,
+                );
+                for at in first..end {
+                    out.push_str(if at > first { row.text(0) } else { "" });
+                    out.push_str(if items.is_valid(at) {
+                        items.value(at)
+                    } else {
+                        "null"
+                    });
+                }
+                Ok(Some(()))
+            })
+        }),
+    )
 }
 
 fn length(call: &Call) -> Result<Expr> {
