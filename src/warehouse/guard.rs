@@ -121,14 +121,10 @@ impl Draft {
 }
 
 fn refusal(table: &Table, path: &Path, reason: &str) -> Error {
-    let cure = if table.declared || table.external {
-        "give each table a LOCATION of its own"
-    } else {
-        "give each table a LOCATION of its own; to drop this one and keep the files, \
-         first SET TBLPROPERTIES ('EXTERNAL'='TRUE')"
-    };
     Error::Usage(format!(
-        "cannot change {}: its location {} {reason}. Nothing was removed; {cure}",
+        "cannot change {}: its location {} {reason}. Nothing was removed. Give each table a \
+         LOCATION of its own; one with TBLPROPERTIES ('EXTERNAL'='TRUE') can be dropped without \
+         its files",
         table.name,
         path.display()
     ))

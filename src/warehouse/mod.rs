@@ -68,11 +68,6 @@ impl Warehouse {
         }
     }
 
-    /// Where the warehouse is, and what its LOCATIONs mean.
-    pub fn locations(&self) -> &Locations {
-        &self.locations
-    }
-
     /// The last committed state, whose files stay until the transaction is dropped.
     ///
     /// It needs no write access and waits for nobody. It can change only temporary tables.

@@ -38,15 +38,15 @@ pub(super) struct Snapshot {
     pub manifest: Arc<Manifest>,
     /// Whether the manifest's steps had all been taken when the snapshot began.
     pub published: bool,
-    /// The steps of the later commits that have been seen, in order.
-    later: Mutex<Vec<Steps>>,
+    /// The steps of the later commits that have been seen, in order. Under the lock there are none.
+    later: Option<Mutex<Vec<Steps>>>,
     seen: Mutex<HashMap<Dir, Arc<Contents>>>,
     pin: Option<File>,
 }
 
 impl Snapshot {
-    /// Takes the last committed state.
-    pub fn take(locations: Arc<Locations>) -> Result<Self> {
+    /// Takes the last committed state. With `has_lock`, nobody else can commit another.
+    pub fn take(locations: Arc<Locations>, has_lock: bool) -> Result<Self> {
         let state = locations.state();
         let (manifest, pin) = pin_newest(&state)?;
         Ok(Self {
@@ -54,18 +54,10 @@ impl Snapshot {
             manifest: Arc::new(manifest),
             locations,
             state,
-            later: Mutex::default(),
+            later: (!has_lock).then(Mutex::default),
             seen: Mutex::default(),
-            pin,
+            pin: pin.filter(|_| !has_lock),
         })
-    }
-
-    /// Lets the garbage collector have what only this snapshot needs.
-    pub fn unpin(&self) {
-        if let Some(pin) = &self.pin {
-            // A lock that stays only keeps garbage until the next commit.
-            let _ = pin.unlock();
-        }
     }
 
     /// What `dir` holds. The first answer is kept, so that the transaction never gets another.
@@ -166,7 +158,9 @@ impl Snapshot {
 
     /// The steps of every commit since the snapshot was taken.
     fn later(&self) -> Result<Vec<Steps>> {
-        let mut later = locked(&self.later);
+        let Some(mut later) = self.later.as_ref().map(locked) else {
+            return Ok(Vec::new());
+        };
         loop {
             let path = self
                 .state

@@ -139,11 +139,6 @@ struct Progress {
 }
 
 impl StagedFile {
-    /// Where it lies.
-    pub fn path(&self) -> &Path {
-        &self.0.path
-    }
-
     /// The bytes written so far.
     pub fn size(&self) -> u64 {
         locked(&self.0.progress).size

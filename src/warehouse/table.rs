@@ -99,6 +99,19 @@ impl Table {
         schema_of(self.columns.iter())
     }
 
+    /// Whether a file of `other` is, as it stands, a file of this table.
+    pub fn stores_like(&self, other: &Self) -> bool {
+        self.format == other.format && Self::same_shape(&self.columns, &other.columns)
+    }
+
+    /// Whether two lists of columns differ at most in their comments.
+    pub fn same_shape(a: &[Column], b: &[Column]) -> bool {
+        a.len() == b.len()
+            && a.iter()
+                .zip(b)
+                .all(|(a, b)| a.name == b.name && a.ty == b.ty)
+    }
+
     /// Whether the table has partition columns.
     pub fn is_partitioned(&self) -> bool {
         !self.partition_columns.is_empty()

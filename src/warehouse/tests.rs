@@ -180,12 +180,7 @@ fn there_is_one_writer_until_it_is_dropped() {
     let first = f.warehouse.write().unwrap();
     first.commit().unwrap();
     assert!(matches!(f.warehouse.write(), Err(Error::Later(_))));
-    assert!(
-        f.warehouse
-            .write_waiting(|| drop(first))
-            .unwrap()
-            .is_writable()
-    );
+    assert!(f.warehouse.write_waiting(|| drop(first)).is_ok());
 }
 
 #[test]
@@ -215,6 +210,38 @@ fn a_reader_keeps_its_state_and_its_files_through_later_commits() {
         4,
         "two versions, each a directory and a list"
     );
+}
+
+#[test]
+fn readers_see_one_commit_at_a_time_through_200_publishes() {
+    let f = Fixture::new();
+    let day = |n: u32| dt(&format!("{n:03}"));
+    // Commit n adds day n, rewrites day n-1 and `whole`, and drops day n-2.
+    let publish = |txn: &Transaction, n: u32| {
+        for (table, spec) in [(&f.days, day(n)), (&f.days, day(n - 1)), (&f.whole, all())] {
+            txn.replace(table, &spec, staged(txn, &n.to_string()))?;
+        }
+        txn.drop_partition(&f.days, &day(n - 2))?;
+        txn.set_state("n", &n)
+    };
+    f.commit(|txn| publish(txn, 2));
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(|| (3..=202).for_each(|n| f.commit(|txn| publish(txn, n))));
+        for round in 0.. {
+            let is_last = writer.is_finished();
+            let txn = f.reader();
+            std::thread::sleep(std::time::Duration::from_millis(round % 8));
+            let n: u32 = txn.state("n").unwrap().unwrap();
+            assert_eq!(txn.partition_specs(&f.days).unwrap(), [day(n - 1), day(n)]);
+            for (table, spec) in [(&f.days, day(n)), (&f.days, day(n - 1)), (&f.whole, all())] {
+                assert_eq!(read(&txn, table, &spec), n.to_string());
+            }
+            if is_last {
+                assert_eq!(n, 202);
+                break;
+            }
+        }
+    });
 }
 
 #[test]

@@ -77,11 +77,6 @@ impl Transaction {
         locked(&self.draft)
     }
 
-    /// Whether it can change more than temporary tables.
-    pub fn is_writable(&self) -> bool {
-        self.draft().access != Access::Read
-    }
-
     /// Where the warehouse is, and what its LOCATIONs mean.
     pub fn locations(&self) -> Arc<Locations> {
         self.draft().warehouse.locations.clone()
@@ -129,7 +124,7 @@ impl Transaction {
 
 impl Draft {
     fn begin(warehouse: Warehouse, access: Access) -> Result<Self> {
-        let mut snapshot = Snapshot::take(warehouse.locations.clone())?;
+        let mut snapshot = Snapshot::take(warehouse.locations.clone(), access == Access::Write)?;
         if access == Access::Write {
             commit::settle(&warehouse.locations, &mut snapshot)?;
         }
@@ -152,9 +147,6 @@ impl Draft {
     /// Starts afresh from the last committed state.
     pub fn restart(&mut self) -> Result<()> {
         self.stage = None;
-        if self.access == Access::Write {
-            self.snapshot.unpin();
-        }
         *self = Self::begin(self.warehouse.clone(), self.access)?;
         Ok(())
     }

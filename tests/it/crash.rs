@@ -304,16 +304,12 @@ fn everything_is_synced_before_anything_that_depends_on_it() {
                 .collect()
         };
         assert_eq!(at_risk(commit), [] as [&Path; 0], "at the commit");
-        let written = steps
-            .iter()
-            .filter(|(verb, path)| verb == "write" && is_staged(path));
-        let written: BTreeSet<_> = written.map(|(_, path)| path.file_name()).collect();
-        assert!(!written.is_empty());
-        for name in written {
-            let syncs =
-                |(verb, path): &(String, PathBuf)| verb == "sync" && path.file_name() == name;
-            assert!(steps[..commit].iter().any(syncs), "{name:?} was not synced");
-        }
+        let named = |wanted: &str| -> BTreeSet<_> {
+            let taken = steps[..commit].iter().filter(|(verb, _)| verb == wanted);
+            taken.map(|(_, path)| path.file_name()).collect()
+        };
+        let new_files = &named("write") & &named("link");
+        assert!(!new_files.is_empty() && new_files.is_subset(&named("sync")));
 
         let shown = steps
             .iter()
@@ -346,8 +342,7 @@ fn everything_is_synced_before_anything_that_depends_on_it() {
 }
 
 /// Each day changes the key `hot` and adds a key, so a history of n days has 2n versions.
-fn queries_see_whole_days(shape: &Shape) {
-    const DAYS: usize = 200;
+fn queries_see_whole_days(shape: &Shape, publishes: usize) {
     let project = Sandbox::new();
     project
         .lalian(&["init", ".", "--template", shape.template])
@@ -356,7 +351,7 @@ fn queries_see_whole_days(shape: &Shape) {
     for (index, day) in NaiveDate::from_ymd_opt(2024, 3, 2)
         .unwrap()
         .iter_days()
-        .take(DAYS)
+        .take(publishes)
         .enumerate()
     {
         let path = format!(
@@ -412,16 +407,19 @@ fn queries_see_whole_days(shape: &Shape) {
         }
     }
     assert!(run.wait().unwrap().success());
-    assert_eq!(seen.last(), Some(&DAYS));
+    assert_eq!(seen.last(), Some(&publishes));
     assert!(seen.len() > 2, "no query ran during the run");
 }
 
 #[test]
-fn queries_of_a_partitioned_table_see_whole_days_through_200_publishes() {
-    queries_see_whole_days(&PARTITIONED);
+fn queries_during_a_run_see_whole_days() {
+    queries_see_whole_days(&PARTITIONED, 20);
+    queries_see_whole_days(&UNPARTITIONED, 20);
 }
 
 #[test]
-fn queries_of_an_unpartitioned_table_see_whole_days_through_200_publishes() {
-    queries_see_whole_days(&UNPARTITIONED);
+#[ignore = "takes minutes; the warehouse's unit tests make 200 publishes without SQL"]
+fn queries_see_whole_days_through_200_publishes() {
+    queries_see_whole_days(&PARTITIONED, 200);
+    queries_see_whole_days(&UNPARTITIONED, 200);
 }

@@ -96,18 +96,12 @@ pub(super) fn exists(name: &TableName) -> Error {
 
 /// Lets a CREATE TABLE pass that says what the project has declared.
 fn repeats(table: &Table, known: &Table, context: &Context) -> Result<()> {
-    let shape = |columns: &[Column]| -> Vec<_> {
-        columns
-            .iter()
-            .map(|column| (column.name.clone(), column.ty.clone()))
-            .collect()
-    };
     let directory = |table| context.txn.directory(table, &Default::default());
     let difference = if table.temporary {
         "lifetime"
-    } else if shape(&table.columns) != shape(&known.columns) {
+    } else if !Table::same_shape(&table.columns, &known.columns) {
         "columns"
-    } else if shape(&table.partition_columns) != shape(&known.partition_columns) {
+    } else if !Table::same_shape(&table.partition_columns, &known.partition_columns) {
         "partition columns"
     } else if table.format != known.format {
         "format"

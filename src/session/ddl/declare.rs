@@ -12,12 +12,6 @@ use crate::hiveql::{CreateTable, Parsed, Script, Statement, TableRef, Variables}
 use crate::types::{DEFAULT_DATABASE, TableName};
 use crate::warehouse::{Catalog, Table};
 
-/// What `sources` declare, or their first error.
-pub fn declare(sources: &[Arc<Source>], variables: &Variables) -> Result<Catalog> {
-    let (catalog, errors) = declare_all(sources, variables);
-    errors.into_iter().next().map_or(Ok(catalog), Err)
-}
-
 /// What the sound statements of `sources` declare, and an error for each of the others.
 pub fn declare_all(sources: &[Arc<Source>], variables: &Variables) -> (Catalog, Vec<Error>) {
     let (mut catalog, mut errors) = (Catalog::default(), Vec::new());

@@ -1,7 +1,7 @@
 //! The statements that define, change and list databases, tables and partitions.
 //!
 //! Each does to a [`Transaction`] what it does in Hive, and gives Hive's rows. The exception is
-//! what the project [`declare`]s: a statement that would only repeat a declaration passes, so that
+//! what the project declares ([`declare_all`]): a statement that would only repeat a declaration passes, so that
 //! a whole script can be pasted, and one that would contradict it is refused.
 
 mod alter;
@@ -18,7 +18,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 
 pub use self::create::create_table_as;
-pub use self::declare::{declare, declare_all};
+pub use self::declare::declare_all;
 pub use self::partitions::partition_value;
 use crate::error::{Error, Result};
 use crate::hiveql::{Name, Planned, Query, Statement, TableRef};
