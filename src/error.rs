@@ -33,6 +33,9 @@ pub enum Error {
         /// The system's reason.
         source: Arc<io::Error>,
     },
+    /// A query needs more memory than it may use, and cannot spill.
+    #[error("out of memory; allow more with --memory. {0}")]
+    Memory(String),
     /// A wrong call or configuration.
     #[error("{0}")]
     Usage(String),
@@ -195,9 +198,7 @@ impl From<DataFusionError> for Error {
             DataFusionError::Plan(message) => Self::invalid(message.clone()),
             DataFusionError::NotImplemented(message) => Self::sql(message.clone(), true),
             root @ DataFusionError::SchemaError(..) => Self::invalid(root.message()),
-            DataFusionError::ResourcesExhausted(message) => Self::Data(format!(
-                "out of memory; allow more with --memory: {message}"
-            )),
+            DataFusionError::ResourcesExhausted(message) => Self::Memory(message.clone()),
             _ => Self::Data(error.strip_backtrace()),
         })
     }

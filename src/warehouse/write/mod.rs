@@ -8,6 +8,8 @@
 mod file;
 mod outlet;
 mod router;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -147,7 +149,8 @@ impl Destination {
     }
 }
 
-async fn joined<T: 'static>(task: SpawnedTask<Result<T>>) -> Result<T> {
+/// Waits for a task, which is cancelled if the wait is.
+pub async fn joined<T: 'static>(task: SpawnedTask<Result<T>>) -> Result<T> {
     let cancelled = |_: JoinError| Error::Interrupted;
     task.join_unwind().await.map_err(cancelled)?
 }
