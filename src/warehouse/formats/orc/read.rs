@@ -15,6 +15,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema, TimestampMicrosecond
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use orc_rust::array_decoder::NaiveStripeDecoder;
 use orc_rust::compression::Decompressor;
+use orc_rust::error::OrcError;
 use orc_rust::projection::ProjectionMask;
 use orc_rust::proto::{CalendarKind, Footer, PostScript, StripeFooter};
 use orc_rust::reader::ChunkReader;
@@ -26,7 +27,7 @@ use prost::Message;
 
 use super::{EPOCH, block_header};
 use crate::error::{Error, Result};
-use crate::types::text::MICROS_PER_SECOND;
+use crate::types::text::{MICROS_PER_SECOND, Moment};
 use crate::types::{Column, Zone};
 use crate::warehouse::formats::columnar::conform::conform;
 use crate::warehouse::formats::columnar::fetch::Fetched;
@@ -181,7 +182,7 @@ async fn read_stripe(file: Arc<File>, stripe: StripeMetadata) -> Result<Batches>
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     let batches =
         NaiveStripeDecoder::new(streams, schema, file.request.batch_rows).map_err(damaged)?;
-    let batches = batches.map(move |batch| file.finish(&batch.map_err(damaged)?, zone));
+    let batches = batches.map(move |batch| file.finish(&batch.map_err(undecodable)?, zone));
     Ok(stream::iter(batches).boxed())
 }
 
@@ -242,6 +243,24 @@ fn decode<M: Message + Default>(bytes: Bytes, metadata: &FileMetadata) -> Result
     let mut blocks = Decompressor::new(bytes, metadata.compression(), Vec::new());
     blocks.read_to_end(&mut plain).map_err(damaged)?;
     M::decode(plain.as_slice()).map_err(damaged)
+}
+
+/// orc-rust calls digits below a microsecond an overflow.
+fn undecodable(error: OrcError) -> Error {
+    if let OrcError::DecodeTimestamp {
+        seconds,
+        nanoseconds,
+        ..
+    } = error
+        && let Err(loss) = (Moment {
+            seconds,
+            nanos: nanoseconds as u32,
+        })
+        .micros()
+    {
+        return loss;
+    }
+    damaged(error)
 }
 
 fn damaged(cause: impl ToString) -> Error {
