@@ -45,10 +45,16 @@ const VOLATILE: &str = r#"(?is)--[^\n]*|/\*.*?\*/|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\
 impl Project {
     /// Checks the project `named`, or else the one that `start` lies in, even if its declarations
     /// have errors that keep it from being opened.
-    pub async fn check_at(named: Option<&Path>, start: &Path, options: Options) -> Result<Vec<Finding>> {
+    pub async fn check_at(
+        named: Option<&Path>,
+        start: &Path,
+        options: Options,
+    ) -> Result<Vec<Finding>> {
         let (project, errors) = Self::load(named, start, &options)?;
         let mut findings = Findings::default();
-        errors.into_iter().for_each(|error| findings.add(Severity::Error, error));
+        errors
+            .into_iter()
+            .for_each(|error| findings.add(Severity::Error, error));
         findings.0.extend(project.check().await?);
         Ok(findings.0)
     }
@@ -81,18 +87,35 @@ impl Project {
         };
         let span = Head::load(txn, &pipeline.target)?.span;
         let step = Step::next(span, self.today());
-        let workday = Workday { project: self, pipeline, txn, step };
+        let workday = Workday {
+            project: self,
+            pipeline,
+            txn,
+            step,
+        };
         let mut footprint = Footprint::default();
 
         let needs_init = scripts.init.is_ok() || span.is_none_or(|span| span.adopted.is_none());
-        if let Some(init) = needs_init.then(|| findings.unless_error(scripts.init)).flatten() {
+        if let Some(init) = needs_init
+            .then(|| findings.unless_error(scripts.init))
+            .flatten()
+        {
             // Once it has run, init.sql runs again only after its own tables are taken back.
             let mut earlier = Arc::clone(txn);
             if span.is_some() && target.is_some() {
                 earlier = Arc::new(self.warehouse().rehearse()?);
                 Target::new(pipeline, &earlier)?.restore_origin()?;
             }
-            findings.play(Workday { txn: &earlier, ..workday }, &init, false).await?;
+            findings
+                .play(
+                    Workday {
+                        txn: &earlier,
+                        ..workday
+                    },
+                    &init,
+                    false,
+                )
+                .await?;
             footprint.extend(workday.footprint(&init)?);
         }
         if let Some(merge) = findings.unless_error(scripts.merge) {
@@ -115,14 +138,24 @@ impl Findings {
     }
 
     fn unless_error<T>(&mut self, result: Result<T>) -> Option<T> {
-        result.map_err(|error| self.add(Severity::Error, error)).ok()
+        result
+            .map_err(|error| self.add(Severity::Error, error))
+            .ok()
     }
 
     fn warn(&mut self, place: Place, message: String, help: &str) {
-        self.add(Severity::Warning, Error::invalid(message).help(help).at(place));
+        self.add(
+            Severity::Warning,
+            Error::invalid(message).help(help).at(place),
+        );
     }
 
-    async fn play(&mut self, workday: Workday<'_>, source: &Arc<Source>, is_audit: bool) -> Result<()> {
+    async fn play(
+        &mut self,
+        workday: Workday<'_>,
+        source: &Arc<Source>,
+        is_audit: bool,
+    ) -> Result<()> {
         let (mut session, mut script) = (workday.session()?, Script::new(Arc::clone(source)));
         while let Some(parsed) = script.next_statement(session.variables()) {
             let Some(parsed) = self.unless_error(parsed) else {
@@ -142,14 +175,21 @@ impl Findings {
     }
 
     fn warn_of_volatile(&mut self, Place { source, range }: &Place) {
-        let (Ok(pattern), Some(text)) = (Regex::new(VOLATILE), source.text.get(range.clone())) else {
+        let (Ok(pattern), Some(text)) = (Regex::new(VOLATILE), source.text.get(range.clone()))
+        else {
             return;
         };
         for call in pattern.captures_iter(text).filter_map(|found| found.get(1)) {
             let range = range.start + call.start()..range.start + call.end();
             self.warn(
-                Place { source: Arc::clone(source), range },
-                format!("{} gives another value when the day is rebuilt", call.as_str()),
+                Place {
+                    source: Arc::clone(source),
+                    range,
+                },
+                format!(
+                    "{} gives another value when the day is rebuilt",
+                    call.as_str()
+                ),
                 "for the day being built, write '${dt}'",
             );
         }
@@ -164,10 +204,15 @@ impl Findings {
         writers: &mut BTreeMap<TableName, &'a str>,
     ) {
         let is_tracked = |table: &TableName| {
-            *table == pipeline.target || pipeline.sources.contains(table) || writes.contains_key(table)
+            *table == pipeline.target
+                || pipeline.sources.contains(table)
+                || writes.contains_key(table)
         };
         for (name, place) in reads.into_iter().filter(|(name, _)| !is_tracked(name)) {
-            for table in tables_behind(txn, name).into_iter().filter(|table| !is_tracked(table)) {
+            for table in tables_behind(txn, name)
+                .into_iter()
+                .filter(|table| !is_tracked(table))
+            {
                 self.warn(
                     place.clone(),
                     format!("{table} is neither a source nor written by this pipeline"),
@@ -183,7 +228,11 @@ impl Findings {
                 && let Some(other) = writers.insert(table.clone(), &pipeline.name)
             {
                 let help = "a rebuild of either may take it back to an earlier day";
-                self.warn(place, format!("the pipeline {other} writes {table} too"), help);
+                self.warn(
+                    place,
+                    format!("the pipeline {other} writes {table} too"),
+                    help,
+                );
             }
         }
     }
@@ -193,7 +242,9 @@ async fn plan(session: &mut Session, txn: &Arc<Transaction>, parsed: &Parsed) ->
     match &parsed.statement {
         Statement::Query(query) => session.plan(txn, query).map(drop),
         // The day's file is not there yet.
-        Statement::Load(load) => txn.require_table(&load.table.resolve(session.database())).map(drop),
+        Statement::Load(load) => txn
+            .require_table(&load.table.resolve(session.database()))
+            .map(drop),
         _ => session.execute_with(parsed, &PlanOnly).await.map(drop),
     }
 }
@@ -208,7 +259,12 @@ fn tables_behind(txn: &Transaction, name: TableName) -> Vec<TableName> {
         if let Some(view) = txn.view(&name)
             && let Ok(query) = Query::parse(&name.table, &view.sql)
         {
-            waiting.extend(query.tables().iter().map(|table| table.resolve(&view.database)));
+            waiting.extend(
+                query
+                    .tables()
+                    .iter()
+                    .map(|table| table.resolve(&view.database)),
+            );
         }
         seen.push(name);
     }

@@ -85,10 +85,17 @@ impl Pipeline {
 
     /// The table of `source`, which must have days.
     pub(super) fn source_table(&self, txn: &Transaction, source: &TableName) -> Result<Arc<Table>> {
-        let wrong = |why| Error::Usage(format!("{FILE_NAME}: [pipeline.{}] sources: {why}", self.name));
+        let wrong = |why| {
+            Error::Usage(format!(
+                "{FILE_NAME}: [pipeline.{}] sources: {why}",
+                self.name
+            ))
+        };
         match txn.require_table(source) {
             Ok(table) if table.is_partitioned() => Ok(table),
-            Ok(_) => Err(wrong(format!("{source} has no days: declare it PARTITIONED BY (dt string)"))),
+            Ok(_) => Err(wrong(format!(
+                "{source} has no days: declare it PARTITIONED BY (dt string)"
+            ))),
             Err(error) => Err(wrong(error.to_string())),
         }
     }
@@ -184,7 +191,10 @@ impl Config {
         for (name, pipeline) in written.pipeline {
             pipelines.push(Spanned::new(name.span(), pipeline.checked(name)?));
         }
-        let vars = written.vars.into_iter().map(|(name, value)| (name, value.0));
+        let vars = written
+            .vars
+            .into_iter()
+            .map(|(name, value)| (name, value.0));
         Ok(Self {
             warehouse: written.warehouse.unwrap_or_else(|| "warehouse".into()),
             locations: written.locations,
@@ -199,7 +209,10 @@ impl WrittenPipeline {
         const CHECKPOINTS: Option<NonZeroUsize> = NonZeroUsize::new(7);
 
         if !is_file_name(name.get_ref()) {
-            return Err(Fault::at(&name, "a pipeline's name must be that of a folder in sql/"));
+            return Err(Fault::at(
+                &name,
+                "a pipeline's name must be that of a folder in sql/",
+            ));
         }
         for (list, key) in [(&self.sources, "sources"), (&self.key, "key")] {
             if list.get_ref().is_empty() {
@@ -209,7 +222,10 @@ impl WrittenPipeline {
         if let Some(marker) = &self.ready_marker
             && !is_file_name(marker.get_ref())
         {
-            return Err(Fault::at(marker, "`ready_marker` is a file's name, such as _SUCCESS"));
+            return Err(Fault::at(
+                marker,
+                "`ready_marker` is a file's name, such as _SUCCESS",
+            ));
         }
         if let Some(share) = &self.max_deleted
             && !(0.0..=1.0).contains(share.get_ref())
@@ -222,7 +238,8 @@ impl WrittenPipeline {
         let mut sources = sources.map_err(|error| Fault::at(&self.sources, error))?;
         sources.sort();
         sources.dedup();
-        let target = table(self.target.get_ref()).map_err(|error| Fault::at(&self.target, error))?;
+        let target =
+            table(self.target.get_ref()).map_err(|error| Fault::at(&self.target, error))?;
         let day_format = self.day_format.unwrap_or_default();
         let init_day = match &self.init_day {
             Some(text) => InitDay::parse(text, &day_format)?,
@@ -234,7 +251,12 @@ impl WrittenPipeline {
             name: name.into_inner(),
             sources,
             target,
-            key: self.key.get_ref().iter().map(|column| column.to_lowercase()).collect(),
+            key: self
+                .key
+                .get_ref()
+                .iter()
+                .map(|column| column.to_lowercase())
+                .collect(),
             start: self.start.to_lowercase(),
             end: self.end.to_lowercase(),
             open_end: self.open_end.map(|text| text.0),
@@ -256,9 +278,11 @@ impl InitDay {
         match written.get_ref().0.as_str() {
             "first" => Ok(Self::First),
             "last" => Ok(Self::Last),
-            text => format.parse(text).or_else(|| text.parse().ok()).map(Self::On).ok_or_else(
-                || Fault::at(written, "`init_day` is \"first\", \"last\" or a day"),
-            ),
+            text => format
+                .parse(text)
+                .or_else(|| text.parse().ok())
+                .map(Self::On)
+                .ok_or_else(|| Fault::at(written, "`init_day` is \"first\", \"last\" or a day")),
         }
     }
 }
@@ -274,7 +298,10 @@ fn in_feeding_order(mut waiting: Vec<Spanned<Pipeline>>) -> Result<Vec<Pipeline>
         for other in waiting.iter().map(Spanned::get_ref) {
             let Pipeline { name, target, .. } = other;
             if *target == pipeline.target && *name < pipeline.name {
-                return Err(Fault::at(place, format!("{target} is already the target of {name}")));
+                return Err(Fault::at(
+                    place,
+                    format!("{target} is already the target of {name}"),
+                ));
             }
             if other.feeds(pipeline) && other.day_partition.is_none() {
                 let message = format!(
@@ -286,12 +313,17 @@ fn in_feeding_order(mut waiting: Vec<Spanned<Pipeline>>) -> Result<Vec<Pipeline>
     }
     let mut ordered = Vec::new();
     while let Some(first) = waiting.first() {
-        let is_fed = |pipeline: &Pipeline| {
-            waiting.iter().any(|other| other.get_ref().feeds(pipeline))
-        };
-        let Some(free) = waiting.iter().position(|pipeline| !is_fed(pipeline.get_ref())) else {
+        let is_fed =
+            |pipeline: &Pipeline| waiting.iter().any(|other| other.get_ref().feeds(pipeline));
+        let Some(free) = waiting
+            .iter()
+            .position(|pipeline| !is_fed(pipeline.get_ref()))
+        else {
             let names: Vec<_> = waiting.iter().map(|p| p.get_ref().name.as_str()).collect();
-            let message = format!("`sources` and `target` form a circle in {}", names.join(", "));
+            let message = format!(
+                "`sources` and `target` form a circle in {}",
+                names.join(", ")
+            );
             return Err(Fault::at(first, message));
         };
         ordered.push(waiting.remove(free).into_inner());
@@ -304,7 +336,10 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<Config> {
-        Config::parse(Source { name: FILE_NAME.into(), text: text.into() })
+        Config::parse(Source {
+            name: FILE_NAME.into(),
+            text: text.into(),
+        })
     }
 
     fn pipeline(name: &str, source: &str, more: &str) -> String {
@@ -327,7 +362,10 @@ mod tests {
         let config = parse(&pipeline("a", "x", "")).unwrap();
         let a = &config.pipelines[0];
         assert_eq!(config.warehouse, "warehouse");
-        assert_eq!((a.key.as_slice(), a.init_day), (&["id".to_owned()][..], InitDay::First));
+        assert_eq!(
+            (a.key.as_slice(), a.init_day),
+            (&["id".to_owned()][..], InitDay::First)
+        );
         assert_eq!((a.end_inclusive, a.max_deleted), (true, 0.5));
         assert_eq!(a.keep_days, NonZeroUsize::new(7));
         let config = parse(&pipeline("a", "x", "day_partition = 'dt'")).unwrap();
@@ -350,7 +388,12 @@ mod tests {
             "lalian.toml:7:1: unknown key `alow_gaps`; did you mean `allow_gaps`?"
         );
         assert!(refusal("[pipelines.a]").contains("did you mean `pipeline`?"));
-        for wrong in ["max_deleted = 50", "keep_days = 0", "init_day = 'x'", "day_format = 'yyyy'"] {
+        for wrong in [
+            "max_deleted = 50",
+            "keep_days = 0",
+            "init_day = 'x'",
+            "day_format = 'yyyy'",
+        ] {
             let message = refusal(&pipeline("a", "x", wrong));
             assert!(message.starts_with("lalian.toml:7:"), "{message}");
         }
@@ -359,10 +402,20 @@ mod tests {
     #[test]
     fn pipelines_follow_those_that_feed_them() {
         let daily = "day_partition = 'dt'";
-        let chain = pipeline("a", "b", "") + &pipeline("b", "c", daily) + &pipeline("c", "x", daily);
-        let names: Vec<_> = parse(&chain).unwrap().pipelines.into_iter().map(|p| p.name).collect();
+        let chain =
+            pipeline("a", "b", "") + &pipeline("b", "c", daily) + &pipeline("c", "x", daily);
+        let names: Vec<_> = parse(&chain)
+            .unwrap()
+            .pipelines
+            .into_iter()
+            .map(|p| p.name)
+            .collect();
         assert_eq!(names, ["c", "b", "a"]);
-        assert!(refusal(&(pipeline("a", "b", daily) + &pipeline("b", "a", daily))).contains("circle"));
-        assert!(refusal(&(pipeline("a", "b", "") + &pipeline("b", "x", ""))).contains("day_partition"));
+        assert!(
+            refusal(&(pipeline("a", "b", daily) + &pipeline("b", "a", daily))).contains("circle")
+        );
+        assert!(
+            refusal(&(pipeline("a", "b", "") + &pipeline("b", "x", ""))).contains("day_partition")
+        );
     }
 }

@@ -6,10 +6,10 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
+use super::Pipeline;
 use super::config::InitDay;
 use super::ledger::{Input, Ledger, Span};
 use super::survey::{Arrival, Delivery, Difference, Survey};
-use super::{Pipeline, Spans};
 use crate::error::Error;
 use crate::types::{Day, TableName};
 
@@ -48,13 +48,21 @@ impl Step {
     /// The step that follows `span`, or for a history not yet begun, one that begins it `today`.
     pub fn next(span: Option<Span>, today: Day) -> Self {
         let day = span.map_or(today, |span| span.last.next());
-        Self { previous: span.map(|span| span.last), ..Self::after(span, day) }
+        Self {
+            previous: span.map(|span| span.last),
+            ..Self::after(span, day)
+        }
     }
 
     /// The step that `day` would be in `span`, straight after the day before.
     pub fn after(span: Option<Span>, day: Day) -> Self {
         let (first, init) = span.map_or((day, day), |span| (span.first, span.init));
-        Self { day, previous: Some(day.previous()), first, init }
+        Self {
+            day,
+            previous: Some(day.previous()),
+            first,
+            init,
+        }
     }
 
     /// The source days that the step answers for.
@@ -93,8 +101,12 @@ impl<'a> Calendar<'a> {
             return self.first_build();
         };
         let asked = from.filter(|day| *day <= span.last);
-        let asked = asked.map(|day| (day, format!("--from {day} asks for it")));
-        match asked.into_iter().chain(self.changed().next()).min_by_key(|(day, _)| *day) {
+        let asked = asked.map(|day| (day, format!("--from names {day}")));
+        match asked
+            .into_iter()
+            .chain(self.changed().next())
+            .min_by_key(|(day, _)| *day)
+        {
             Some((day, reason)) => self.rebuild(span, day, reason, is_intact),
             None => self.walk(span.first, span.init, Some(span.last)).0,
         }
@@ -103,21 +115,32 @@ impl<'a> Calendar<'a> {
     /// Whether `day` has a correction that no waiting will let a rebuild apply.
     pub fn is_beyond_repair(&self, day: Day, is_intact: impl Fn(Day) -> bool) -> bool {
         let is_changed = self.changed().any(|(changed, _)| changed == day);
-        self.ledger.head.span.filter(|_| is_changed).is_some_and(|span| {
-            let plan = self.rebuild(span, day, String::new(), is_intact);
-            // A day long before the first is more likely a stray than the start of a delivery.
-            plan.rebuild.is_none() && (day < span.first || matches!(plan.stop, Some(Error::Data(_))))
-        })
+        self.ledger
+            .head
+            .span
+            .filter(|_| is_changed)
+            .is_some_and(|span| {
+                let plan = self.rebuild(span, day, String::new(), is_intact);
+                // A day long before the first is more likely a stray than the start of a delivery.
+                plan.rebuild.is_none()
+                    && (day < span.first || matches!(plan.stop, Some(Error::Data(_))))
+            })
     }
 
     /// The days, up to the last one built, that have something new, and what it is.
     pub fn changed(&self) -> impl Iterator<Item = (Day, String)> {
-        let days = self.survey.days.keys().copied().filter(|day| self.is_repairable(*day));
+        let days = self
+            .survey
+            .days
+            .keys()
+            .copied()
+            .filter(|day| self.is_repairable(*day));
         days.filter_map(|day| {
-            self.differences(day).find_map(|(source, difference)| match difference {
-                Difference::Changed(what) => Some((day, format!("{day} of {source} {what}"))),
-                Difference::Lost => None,
-            })
+            self.differences(day)
+                .find_map(|(source, difference)| match difference {
+                    Difference::Changed(what) => Some((day, format!("{day} of {source} {what}"))),
+                    Difference::Lost => None,
+                })
         })
     }
 
@@ -132,12 +155,14 @@ impl<'a> Calendar<'a> {
         let span = self.ledger.head.span;
         let first = span.map(|span| span.adopted.map_or(span.first, Day::next));
         let last = self.latest().max(span.map(|span| span.last));
-        days_from(first.or_else(|| self.survey.days.keys().next().copied()), last).filter(
-            move |day| {
-                let init = span.map_or(*day, |span| span.init);
-                self.lacking(*day, init).is_some() && self.lost_in(*day).is_none()
-            },
+        days_from(
+            first.or_else(|| self.survey.days.keys().next().copied()),
+            last,
         )
+        .filter(move |day| {
+            let init = span.map_or(*day, |span| span.init);
+            self.lacking(*day, init).is_some() && self.lost_in(*day).is_none()
+        })
     }
 
     /// Whether `--accept` has named `day`, with the files that it has now.
@@ -145,20 +170,28 @@ impl<'a> Calendar<'a> {
         self.ledger.head.accepted.get(&day).is_some_and(|inputs| {
             self.pipeline.sources.iter().all(|source| {
                 let (then, now) = (inputs.get(source), self.survey.arrival(day, source));
-                matches!(then, Some(Input::Built(_)))
-                    || self.ledger.predates(day, source)
-                    || Arrival::difference(then, now).is_none()
+                match then {
+                    // A rebuild upstream is no new delivery.
+                    Some(Input::Built(_)) => now.is_some_and(Arrival::is_there),
+                    None if self.ledger.predates(day, source) => true,
+                    _ => Arrival::difference(then, now).is_none(),
+                }
             })
         })
     }
 
     /// Why `--through day` is not met once the plan is done, if it is not.
     pub fn shortfall(&self, day: Day) -> Option<Error> {
-        let Pipeline { name, sources, init_day, .. } = self.pipeline;
+        let Pipeline {
+            name,
+            sources,
+            init_day,
+            ..
+        } = self.pipeline;
         let span = self.ledger.head.span;
         let is_met = span.is_some_and(|span| {
             let is_read = self.ledger.record(day).is_some() || Some(day) <= span.adopted;
-            is_read || (day >= span.first && self.is_accepted(day))
+            is_read || self.is_accepted(day)
         });
         if is_met {
             return None;
@@ -193,29 +226,38 @@ impl<'a> Calendar<'a> {
         };
         let (mut plan, _) = self.walk(first.min(init), init, None);
         if plan.steps.is_empty() && plan.stop.is_none() && first < init && init <= self.horizon {
-            plan.stop = self.lacking(init, init).map(|source| self.waiting(init, source));
+            plan.stop = self
+                .lacking(init, init)
+                .map(|source| self.waiting(init, source));
         }
         plan
     }
 
-    fn rebuild(&self, span: Span, from: Day, reason: String, is_intact: impl Fn(Day) -> bool) -> Plan {
+    fn rebuild(
+        &self,
+        span: Span,
+        from: Day,
+        reason: String,
+        is_intact: impl Fn(Day) -> bool,
+    ) -> Plan {
         let Pipeline { name, init_day, .. } = self.pipeline;
         let changed = self.changed().map(|(day, _)| day).collect::<BTreeSet<_>>();
         let refuse = |obstacle: String, cure: String| {
-            let days: Vec<_> = changed.range(from..).copied().collect();
-            let go_on = match days.first() {
+            let go_on = match changed.range(from..).next() {
                 Some(day) => format!(
-                    "To leave the history as it is and let daily runs go on, use `lalian run \
-                     {name} --accept {day}`; the days with a correction are {}.",
-                    Spans(&days)
+                    "To leave the correction out and let daily runs go on: `lalian run {name} \
+                     --accept {day}`."
                 ),
                 None => "Daily runs go on without --from.".to_owned(),
             };
             let message = format!(
-                "{name}: cannot rebuild from {from} ({reason}): {obstacle}. Nothing was changed. \
-                 {cure} {go_on}"
+                "{name}: {reason}, but lalian cannot rebuild from that day: {obstacle}. Nothing \
+                 was changed.\n{go_on}\n{cure}"
             );
-            Plan { stop: Some(Error::Data(message)), ..Plan::default() }
+            Plan {
+                stop: Some(Error::Data(message)),
+                ..Plan::default()
+            }
         };
 
         let mut kept = self.ledger.kept().rev().map(|(day, _)| day);
@@ -223,44 +265,66 @@ impl<'a> Calendar<'a> {
         if let (None, Some(adopted)) = (base, span.adopted) {
             return refuse(
                 format!("the table was adopted on {adopted}, and no day before {from} is kept"),
-                "The rows can be corrected with `lalian sql`, and the table adopted again.".to_owned(),
+                "To change its rows, use `lalian sql`, and then adopt the table again.".to_owned(),
             );
         }
-        let first = changed.range(from..).next().map_or(span.first, |day| span.first.min(*day));
+        let first = changed
+            .range(from..)
+            .next()
+            .map_or(span.first, |day| span.first.min(*day));
         let follows_first = *init_day == InitDay::First && span.init == span.first;
         let (plan, stopped) = self.walk(first, if follows_first { first } else { span.init }, base);
         match stopped.filter(|(day, _)| *day <= span.last) {
             Some((day, Verdict::Gone(source))) => refuse(
                 format!("it needs {day} of {source}, which has lost files"),
                 format!(
-                    "Put them back, or rebuild without their rows with `lalian run {name} --accept {day}`."
+                    "To rebuild, put them back; or, if their rows should leave the history too, \
+                     accept {day}."
                 ),
             ),
-            Some((day, _)) => {
+            Some(_) => {
                 let waiting = plan.stop.map(|stop| stop.to_string()).unwrap_or_default();
                 let mut message = format!("{waiting} A rebuild needs it, because {reason}.");
                 if from < span.first {
-                    message += &format!(" To leave {from} out, use `lalian run {name} --accept {from}`.");
+                    message +=
+                        &format!(" To leave {from} out, use `lalian run {name} --accept {from}`.");
                 }
-                Plan { stop: Some(Error::Later(message)), ..Plan::default() }
+                Plan {
+                    stop: Some(Error::Later(message)),
+                    ..Plan::default()
+                }
             }
             None if base.is_none() && plan.steps.is_empty() => refuse(
                 "no source day is left for init.sql".to_owned(),
-                "Put the source files back.".to_owned(),
+                "To rebuild, put the source files back.".to_owned(),
             ),
-            None => Plan { rebuild: Some(Rebuild { base, through: span.last, reason }), ..plan },
+            None => Plan {
+                rebuild: Some(Rebuild {
+                    base,
+                    through: span.last,
+                    reason,
+                }),
+                ..plan
+            },
         }
     }
 
     /// The steps after `base` as far as the sources go, and the day that stopped them.
     fn walk(&self, first: Day, init: Day, base: Option<Day>) -> (Plan, Option<(Day, Verdict<'a>)>) {
-        let last = self.latest().max(self.ledger.head.span.map(|span| span.last));
+        let last = self
+            .latest()
+            .max(self.ledger.head.span.map(|span| span.last));
         let mut plan = Plan::default();
         let mut previous = base;
         for day in days_from(Some(base.map_or(first, Day::next)), last) {
             match self.verdict(day, init) {
                 Verdict::Build if previous.is_some() || day >= init => {
-                    plan.steps.push(Step { day, previous, first, init });
+                    plan.steps.push(Step {
+                        day,
+                        previous,
+                        first,
+                        init,
+                    });
                     previous = Some(day);
                 }
                 Verdict::Build => {}
@@ -282,7 +346,11 @@ impl<'a> Calendar<'a> {
 
     fn verdict(&self, day: Day, init: Day) -> Verdict<'a> {
         let is_accepted = self.is_accepted(day);
-        let is_read = self.pipeline.sources.iter().any(|source| self.has(day, source));
+        let is_read = self
+            .pipeline
+            .sources
+            .iter()
+            .any(|source| self.has(day, source));
         let was_read = self.ledger.record(day).is_some();
         if let Some(source) = self.partial_in(day).filter(|_| was_read || is_read) {
             return Verdict::Wait(source);
@@ -298,17 +366,30 @@ impl<'a> Calendar<'a> {
     }
 
     fn waiting(&self, day: Day, source: &TableName) -> Error {
-        let Pipeline { name, ready_marker, .. } = self.pipeline;
+        let Pipeline {
+            name,
+            ready_marker,
+            allow_gaps,
+            ..
+        } = self.pipeline;
         let marker = ready_marker.as_deref().unwrap_or_default();
         let state = match self.survey.arrival(day, source) {
-            Some(Arrival::Files { delivery: Delivery::Copying, .. }) => "is still being copied. \
+            Some(Arrival::Files {
+                delivery: Delivery::Copying,
+                ..
+            }) => "is still being copied. \
                 Run again when that is done; if it was cut off, remove its ._COPYING_ files or \
                 _temporary directory"
                 .to_owned(),
             Some(Arrival::Files { .. }) => format!("has no {marker} yet. Run again when it has"),
             _ => format!(
                 "has not arrived. Run again when it has; if it never will, go past it with \
-                 `lalian run {name} --accept {day}`, or set allow_gaps = true"
+                 `lalian run {name} --accept {day}`{}",
+                if *allow_gaps {
+                    ""
+                } else {
+                    ", or set allow_gaps = true"
+                }
             ),
         };
         Error::Later(format!("{name}: {day} of {source} {state}."))
@@ -317,15 +398,22 @@ impl<'a> Calendar<'a> {
     /// The last day, up to the horizon, that any source has.
     fn latest(&self) -> Option<Day> {
         let mut days = self.survey.days.range(..=self.horizon);
-        days.rfind(|(_, arrivals)| arrivals.values().any(Arrival::is_there)).map(|(day, _)| *day)
+        days.rfind(|(_, arrivals)| arrivals.values().any(Arrival::is_there))
+            .map(|(day, _)| *day)
     }
 
     fn is_repairable(&self, day: Day) -> bool {
-        self.ledger.head.span.is_some_and(|span| day <= span.last && Some(day) > span.adopted)
+        self.ledger
+            .head
+            .span
+            .is_some_and(|span| day <= span.last && Some(day) > span.adopted)
     }
 
     fn difference(&self, day: Day, source: &TableName) -> Option<Difference> {
-        let recorded = self.ledger.record(day).and_then(|record| record.inputs.get(source));
+        let recorded = self
+            .ledger
+            .record(day)
+            .and_then(|record| record.inputs.get(source));
         if recorded.is_none() && self.ledger.predates(day, source) {
             return None;
         }
@@ -350,8 +438,13 @@ impl<'a> Calendar<'a> {
     /// Whether `source` has `day`. Files that were read before need their marker no longer.
     fn has(&self, day: Day, source: &TableName) -> bool {
         match self.survey.arrival(day, source) {
-            Some(Arrival::Files { delivery: Delivery::Unmarked, .. }) => {
-                self.ledger.record(day).is_some_and(|record| record.inputs.contains_key(source))
+            Some(Arrival::Files {
+                delivery: Delivery::Unmarked,
+                ..
+            }) => {
+                self.ledger
+                    .record(day)
+                    .is_some_and(|record| record.inputs.contains_key(source))
                     && !matches!(self.difference(day, source), Some(Difference::Changed(_)))
             }
             arrival => arrival.is_some_and(Arrival::is_there),
@@ -369,7 +462,12 @@ impl<'a> Calendar<'a> {
     /// A source that should have `day` and does not. Before `init`, sources may begin when they like.
     fn lacking(&self, day: Day, init: Day) -> Option<&'a TableName> {
         self.pipeline.sources.iter().find(|source| {
-            let has_begun = || self.survey.days.range(..day).any(|(_, all)| all.contains_key(source));
+            let has_begun = || {
+                self.survey
+                    .days
+                    .range(..day)
+                    .any(|(_, all)| all.contains_key(source))
+            };
             !self.has(day, source)
                 && !matches!(self.survey.arrival(day, source), Some(Arrival::Passed))
                 && !self.ledger.predates(day, source)

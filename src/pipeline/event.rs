@@ -85,14 +85,27 @@ impl fmt::Display for Event {
         match &self.kind {
             EventKind::Planned { days } if days.is_empty() => f.write_str("no day to build"),
             EventKind::Planned { days } => write!(f, "building {}", Spans(days)),
-            EventKind::Rebuilding { from, through, reason } if from == through => {
+            EventKind::Rebuilding {
+                from,
+                through,
+                reason,
+            } if from == through => {
                 write!(f, "rebuilding {from}, because {reason}")
             }
-            EventKind::Rebuilding { from, through, reason } => {
+            EventKind::Rebuilding {
+                from,
+                through,
+                reason,
+            } => {
                 write!(f, "rebuilding {from} to {through}, because {reason}")
             }
             EventKind::Started { day } => write!(f, "started {day}"),
-            EventKind::Built { day, opened, closed, seconds } => write!(
+            EventKind::Built {
+                day,
+                opened,
+                closed,
+                seconds,
+            } => write!(
                 f,
                 "built {day} in {seconds:.2} s; versions opened: {opened}, closed: {closed}"
             ),

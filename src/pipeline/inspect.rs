@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::Int64Type;
 use serde::Serialize;
 
 use super::due::Step;
-use super::ledger::Ledger;
+use super::ledger::Head;
 use super::scripts::Scripts;
 use super::standing::Standing;
 use super::steps::Workday;
@@ -98,16 +98,26 @@ impl Project {
             rows = files.iter().map(|file| file.rows).sum();
             if rows.is_none() {
                 let step = Step::after(Some(span), span.last);
-                rows = count(Workday { project: self, pipeline, txn, step }).await;
+                rows = count(Workday {
+                    project: self,
+                    pipeline,
+                    txn,
+                    step,
+                })
+                .await;
             }
         }
         let recorded = ledger.records().map(|(day, _)| day);
         let accepted = ledger.head.accepted.keys().copied();
-        let due = steps.iter().flat_map(|step| standing.survey.days.range(step.reads()));
+        let due = steps
+            .iter()
+            .flat_map(|step| standing.survey.days.range(step.reads()));
         Ok(Status {
             pipeline: pipeline.name.clone(),
             target: pipeline.target.clone(),
-            built: recorded.filter(|day| span.is_some_and(|span| *day >= span.first)).collect(),
+            built: recorded
+                .filter(|day| span.is_some_and(|span| *day >= span.first))
+                .collect(),
             adopted: span.and_then(|span| span.adopted),
             kept: ledger.kept().map(|(day, _)| day).collect(),
             due: due.map(|(day, _)| *day).collect(),
@@ -126,16 +136,29 @@ impl Project {
         let (pipelines, txn) = (self.select(name)?, &Arc::new(self.warehouse().read()?));
         let mut reports = Vec::new();
         for pipeline in pipelines {
-            let (target, ledger) = (Target::new(pipeline, txn)?, Ledger::load(txn, &pipeline.target)?);
-            let span = ledger.head.span;
+            let (target, span) = (
+                Target::new(pipeline, txn)?,
+                Head::load(txn, &pipeline.target)?.span,
+            );
             let day = target.latest_partition()?.max(span.map(|span| span.last));
             let step = Step::after(span, day.unwrap_or(self.today()));
             let scripts = Scripts::read(self.root(), pipeline)?;
-            let mut failures = Workday { project: self, pipeline, txn, step }.audit_all(&scripts).await?;
-            if let Err(Error::Data(lost)) = target.refuse_altered(&ledger) {
-                failures.push(Error::Audit(lost));
+            let mut failures = Workday {
+                project: self,
+                pipeline,
+                txn,
+                step,
             }
-            reports.push(AuditReport { pipeline: pipeline.name.clone(), day, failures });
+            .audit_all(&scripts)
+            .await?;
+            if let Some((last, recorded)) = Head::newest(txn, &pipeline.target)? {
+                failures.extend(target.refuse_lost(last, recorded).err());
+            }
+            reports.push(AuditReport {
+                pipeline: pipeline.name.clone(),
+                day,
+                failures,
+            });
         }
         Ok(reports)
     }
@@ -157,10 +180,22 @@ impl Project {
                 (None, _) => Step::next(standing.ledger.head.span, self.today()),
             };
             let script = Scripts::read(self.root(), pipeline)?.for_day(step.previous.is_none())?;
-            let mut session = Workday { project: self, pipeline, txn, step }.session()?;
-            let text = day::explain(&mut session, &pipeline.zipper(txn)?, &script, step.previous).await?;
+            let mut session = Workday {
+                project: self,
+                pipeline,
+                txn,
+                step,
+            }
+            .session()?;
+            let text =
+                day::explain(&mut session, &pipeline.zipper(txn)?, &script, step.previous).await?;
             let (pipeline, script) = (pipeline.name.clone(), script.name.clone());
-            all.push(Explanation { pipeline, day: step.day, script, text });
+            all.push(Explanation {
+                pipeline,
+                day: step.day,
+                script,
+                text,
+            });
         }
         Ok(all)
     }
@@ -168,7 +203,18 @@ impl Project {
 
 /// Counts rows that others wrote. If they cannot be read, the rest of the status still helps.
 async fn count(workday: Workday<'_>) -> Option<u64> {
-    let batches = workday.select("count(*)").await.ok()?.collect().await.ok()?;
-    let count = batches.first()?.column(0).as_primitive_opt::<Int64Type>()?.iter().next()??;
+    let batches = workday
+        .select("count(*)")
+        .await
+        .ok()?
+        .collect()
+        .await
+        .ok()?;
+    let count = batches
+        .first()?
+        .column(0)
+        .as_primitive_opt::<Int64Type>()?
+        .iter()
+        .next()??;
     count.try_into().ok()
 }

@@ -96,6 +96,16 @@ impl Head {
     pub fn load(txn: &Transaction, target: &TableName) -> Result<Self> {
         Ok(txn.state(&head_key(target))?.unwrap_or_default())
     }
+
+    /// The last day built and the history that it left, for which one month is read.
+    pub fn newest(txn: &Transaction, target: &TableName) -> Result<Option<(Day, Fingerprint)>> {
+        let Some(Span { last, .. }) = Self::load(txn, target)?.span else {
+            return Ok(None);
+        };
+        Ok(load_month(txn, target, month_of(last))?
+            .get(&last)
+            .and_then(|record| Some((last, record.build?.kept?))))
+    }
 }
 
 impl Ledger {
@@ -104,18 +114,28 @@ impl Ledger {
         let head = Head::load(txn, target)?;
         let mut days = BTreeMap::new();
         for month in &head.months {
-            let records: Option<BTreeMap<Day, Record>> = txn.state(&month_key(target, *month))?;
-            days.extend(records.into_iter().flatten());
+            days.extend(load_month(txn, target, *month)?);
         }
         let (target, unsaved) = (target.clone(), BTreeSet::new());
-        Ok(Self { target, head, days, unsaved })
+        Ok(Self {
+            target,
+            head,
+            days,
+            unsaved,
+        })
     }
 
     /// Puts the changes into `txn`, to take effect when it commits.
     pub fn save(&mut self, txn: &Transaction) -> Result<()> {
         for month in std::mem::take(&mut self.unsaved) {
-            let records = self.days.range(month..).take_while(|(day, _)| month_of(**day) == month);
-            txn.set_state(&month_key(&self.target, month), &records.collect::<BTreeMap<_, _>>())?;
+            let records = self
+                .days
+                .range(month..)
+                .take_while(|(day, _)| month_of(**day) == month);
+            txn.set_state(
+                &month_key(&self.target, month),
+                &records.collect::<BTreeMap<_, _>>(),
+            )?;
             self.head.months.insert(month);
         }
         txn.set_state(&head_key(&self.target), &self.head)
@@ -142,12 +162,15 @@ impl Ledger {
 
     /// The days whose history is still kept, oldest first.
     pub fn kept(&self) -> impl DoubleEndedIterator<Item = (Day, Fingerprint)> {
-        self.records().filter_map(|(day, record)| Some((day, record.build?.kept?)))
+        self.records()
+            .filter_map(|(day, record)| Some((day, record.build?.kept?)))
     }
 
     /// The day for which `init.sql` ran, or the one that was adopted.
     pub fn first_built(&self) -> Option<Day> {
-        self.records().find(|(_, record)| record.build.is_some()).map(|(day, _)| day)
+        self.records()
+            .find(|(_, record)| record.build.is_some())
+            .map(|(day, _)| day)
     }
 
     /// Forgets the days after `base`, or all of them. A stray day before the first stays known.
@@ -164,7 +187,9 @@ impl Ledger {
     pub fn set_sources(&mut self, sources: &[TableName]) -> bool {
         let is_changed = !self.head.sources.keys().eq(sources);
         let last = self.head.span.map(|span| span.last);
-        self.head.sources.retain(|source, _| sources.contains(source));
+        self.head
+            .sources
+            .retain(|source, _| sources.contains(source));
         for source in sources {
             self.head.sources.entry(source.clone()).or_insert(last);
         }
@@ -173,8 +198,15 @@ impl Ledger {
 
     /// Whether `source` was added to the pipeline after `day` had been built.
     pub fn predates(&self, day: Day, source: &TableName) -> bool {
-        self.head.sources.get(source).is_some_and(|added| Some(day) <= *added)
+        self.head
+            .sources
+            .get(source)
+            .is_some_and(|added| Some(day) <= *added)
     }
+}
+
+fn load_month(txn: &Transaction, target: &TableName, month: Day) -> Result<BTreeMap<Day, Record>> {
+    Ok(txn.state(&month_key(target, month))?.unwrap_or_default())
 }
 
 fn month_of(day: Day) -> Day {

@@ -25,7 +25,12 @@ impl Run<'_> {
         day: Day,
         is_alone: bool,
     ) -> Result<()> {
-        let Pipeline { name, target, day_partition, .. } = self.pipeline;
+        let Pipeline {
+            name,
+            target,
+            day_partition,
+            ..
+        } = self.pipeline;
         let before = standing.ledger.head.span;
         let is_ours = standing.target.foreign(&standing.ledger)?.is_none()
             && standing.target.refuse_altered(&standing.ledger).is_ok();
@@ -33,9 +38,16 @@ impl Run<'_> {
             return Ok(());
         }
         let refuse = |why: String| {
-            Err(Error::Usage(format!("{name}: cannot adopt {target} through {day}: {why}")))
+            Err(Error::Usage(format!(
+                "{name}: cannot adopt {target} through {day}: {why}"
+            )))
         };
-        let earliest = standing.survey.days.keys().next().map_or(day, |first| day.min(*first));
+        let earliest = standing
+            .survey
+            .days
+            .keys()
+            .next()
+            .map_or(day, |first| day.min(*first));
         let mut step = Step::after(before, day);
         step.first = before.map_or(earliest, |span| span.first);
         let latest = match day_partition {
@@ -55,7 +67,9 @@ impl Run<'_> {
                 ));
             }
             Some(latest) if standing.target.files(day)?.is_empty() => {
-                return refuse(format!("it has no partition for that day. Use `--adopt {latest}`."));
+                return refuse(format!(
+                    "it has no partition for that day. Use `--adopt {latest}`."
+                ));
             }
             Some(_) => {}
         }
@@ -72,7 +86,12 @@ impl Run<'_> {
         standing.target.take_over(day)?;
         standing.target.discard_after(&standing.ledger, Some(day))?;
         standing.ledger.rewind(Some(day));
-        let span = Span { first: step.first, init: step.init, last: day, adopted: Some(day) };
+        let span = Span {
+            first: step.first,
+            init: step.init,
+            last: day,
+            adopted: Some(day),
+        };
         self.enter(standing, scripts, &step, span, None, BTreeMap::new())?;
         self.commit(&mut standing.ledger)?;
         self.tell(EventKind::Adopted { day });
@@ -91,15 +110,24 @@ impl Run<'_> {
         days.dedup();
         for day in &days {
             let found = Survey::take(self.txn, self.pipeline, &standing.upstream, day..=day)?;
-            let inputs = found.inputs(&standing.ledger).await?.remove(day).unwrap_or_default();
+            let inputs = found
+                .inputs(&standing.ledger)
+                .await?
+                .remove(day)
+                .unwrap_or_default();
             standing.ledger.head.accepted.insert(*day, inputs);
         }
         for day in days {
             self.tell(EventKind::Accepted { day });
-            if standing.calendar().is_beyond_repair(day, |kept| standing.is_intact(kept)) {
+            if standing
+                .calendar()
+                .is_beyond_repair(day, |kept| standing.is_intact(kept))
+            {
                 let inputs = standing.ledger.head.accepted[&day].clone();
                 standing.ledger.record_mut(day).inputs = inputs;
-                self.warn(format!("the correction of {day} is left out of the history"));
+                self.warn(format!(
+                    "the correction of {day} is left out of the history"
+                ));
             }
         }
         self.commit(&mut standing.ledger)

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::config::{Config, FILE_NAME};
+use super::questions::AsOf;
 use super::{Pipeline, scripts};
 use crate::error::{Error, Result, Source, nearest};
 use crate::hiveql::Variables;
@@ -50,14 +51,23 @@ impl Project {
         let start = named.unwrap_or(start);
         let start = start.canonicalize().map_err(|_| no_project(start))?;
         let reach = if named.is_some() { 1 } else { usize::MAX };
-        let found = start.ancestors().take(reach).find(|dir| dir.join(FILE_NAME).exists());
+        let found = start
+            .ancestors()
+            .take(reach)
+            .find(|dir| dir.join(FILE_NAME).exists());
         let (source, declarations) = match found {
             Some(root) => (
                 scripts::read(root, Path::new(FILE_NAME))?,
                 scripts::read_folder(root, Path::new("sql"))?,
             ),
             None if named.is_some() => return Err(no_project(&start)),
-            None => (Source { name: FILE_NAME.into(), text: String::new() }, Vec::new()),
+            None => (
+                Source {
+                    name: FILE_NAME.into(),
+                    text: String::new(),
+                },
+                Vec::new(),
+            ),
         };
         let (root, config) = (found.unwrap_or(&start), Config::parse(source)?);
 
@@ -105,7 +115,12 @@ impl Project {
 
     /// A new session, in which to run SQL on the project's tables.
     pub fn session(&self) -> Result<Session> {
-        Ok(Session::new(self.warehouse(), self.engine.clone(), self.variables.clone()))
+        let session = Session::new(
+            self.warehouse(),
+            self.engine.clone(),
+            self.variables.clone(),
+        );
+        Ok(session.with_snapshots(Arc::new(AsOf(Arc::clone(&self.pipelines)))))
     }
 
     /// A handle with temporary tables of its own.
@@ -115,20 +130,30 @@ impl Project {
 
     /// An error outside any project.
     pub(super) fn require_configuration(&self) -> Result<()> {
-        if self.is_configured { Ok(()) } else { Err(no_project(&self.root)) }
+        if self.is_configured {
+            Ok(())
+        } else {
+            Err(no_project(&self.root))
+        }
     }
 
     /// The pipeline called `name`, or else all of them, of which there must be one.
     pub(super) fn select(&self, name: Option<&str>) -> Result<Vec<&Pipeline>> {
         self.require_configuration()?;
         let all = self.pipelines.iter();
-        let chosen: Vec<_> = all.clone().filter(|p| name.is_none_or(|name| p.name == name)).collect();
+        let chosen: Vec<_> = all
+            .clone()
+            .filter(|p| name.is_none_or(|name| p.name == name))
+            .collect();
         let names: Vec<_> = all.map(|pipeline| pipeline.name.as_str()).collect();
         match name {
             _ if !chosen.is_empty() => Ok(chosen),
             Some(name) if !names.is_empty() => Err(Error::Usage(match nearest(name, &names) {
                 Some(near) => format!("there is no pipeline `{name}`; did you mean `{near}`?"),
-                None => format!("there is no pipeline `{name}`; {FILE_NAME} has {}", names.join(", ")),
+                None => format!(
+                    "there is no pipeline `{name}`; {FILE_NAME} has {}",
+                    names.join(", ")
+                ),
             })),
             _ => Err(Error::Usage(format!(
                 "{} has no [pipeline.NAME]; `lalian init DIR` writes an example",

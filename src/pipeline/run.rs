@@ -54,10 +54,18 @@ impl Project {
         if let (Some(from), Some(through)) = (options.from, options.through)
             && from > through
         {
-            return Err(Error::Usage(format!("--from {from} is after --through {through}")));
+            return Err(Error::Usage(format!(
+                "--from {from} is after --through {through}"
+            )));
         }
         let txn = Arc::new(self.warehouse().write()?);
-        let run = |pipeline| Run { project: self, pipeline, txn: &txn, options, observer };
+        let run = |pipeline| Run {
+            project: self,
+            pipeline,
+            txn: &txn,
+            options,
+            observer,
+        };
         let mut stops = Vec::new();
         for pipeline in &pipelines {
             match run(pipeline).all_days(pipelines.len() == 1).await {
@@ -75,7 +83,11 @@ impl Project {
         // Days that were kept for another pipeline may have been read by now.
         for pipeline in &pipelines {
             let feeds = self.pipelines().iter().any(|other| pipeline.feeds(other));
-            if feeds && stops.iter().all(|(_, stop)| matches!(stop, Error::Later(_))) {
+            if feeds
+                && stops
+                    .iter()
+                    .all(|(_, stop)| matches!(stop, Error::Later(_)))
+            {
                 let mut ledger = Ledger::load(&txn, &pipeline.target)?;
                 if run(pipeline).expire(&mut ledger)? {
                     run(pipeline).commit(&mut ledger)?;
@@ -88,8 +100,12 @@ impl Project {
         let gravest = stops.next();
         for (pipeline, stop) in stops {
             let message = stop.to_string();
-            let message = message.strip_prefix(&format!("{}: ", pipeline.name)).unwrap_or(&message);
-            run(pipeline).tell(EventKind::Stopped { message: message.to_owned() });
+            let message = message
+                .strip_prefix(&format!("{}: ", pipeline.name))
+                .unwrap_or(&message);
+            run(pipeline).tell(EventKind::Stopped {
+                message: message.to_owned(),
+            });
         }
         gravest.map_or(Ok(()), |(_, error)| Err(error))
     }
@@ -107,7 +123,12 @@ pub(super) struct Run<'a> {
 impl Run<'_> {
     /// Gives the reason for which it stopped between two days; an error leaves work to roll back.
     async fn all_days(&self, is_alone: bool) -> Result<Option<Error>> {
-        let RunOptions { through, from, adopt, .. } = *self.options;
+        let RunOptions {
+            through,
+            from,
+            adopt,
+            ..
+        } = *self.options;
         let scripts = Scripts::read(self.project.root(), self.pipeline)?;
         let mut standing = Standing::load(self.project, self.pipeline, self.txn, through).await?;
         if let Some(day) = adopt {
@@ -115,15 +136,32 @@ impl Run<'_> {
         }
         self.accept(&mut standing).await?;
 
-        let Plan { rebuild, steps, stop } = standing.plan(from)?;
+        let Plan {
+            rebuild,
+            steps,
+            stop,
+        } = standing.plan(from)?;
         self.warn_of_sources(&standing);
+        if self
+            .project
+            .session()?
+            .variables()
+            .get("hivevar:dt")
+            .is_some()
+        {
+            self.warn("a run sets ${dt} itself; to name a day, use --through or --from".to_owned());
+        }
         if stop.is_none() || !steps.is_empty() {
-            self.tell(EventKind::Planned { days: steps.iter().map(|step| step.day).collect() });
+            self.tell(EventKind::Planned {
+                days: steps.iter().map(|step| step.day).collect(),
+            });
         }
         let mut rebuilt = 0;
         if let Some(rebuild) = rebuild {
-            rebuilt = steps.partition_point(|step| step.day <= rebuild.through || step.previous.is_none());
-            self.rebuild(&mut standing, &scripts, rebuild, &steps[..rebuilt]).await?;
+            rebuilt = steps
+                .partition_point(|step| step.day <= rebuild.through || step.previous.is_none());
+            self.rebuild(&mut standing, &scripts, rebuild, &steps[..rebuilt])
+                .await?;
         }
         for step in &steps[rebuilt..] {
             let built = self.build(&mut standing, &scripts, step).await;
@@ -140,18 +178,30 @@ impl Run<'_> {
         &self,
         standing: &mut Standing<'_>,
         scripts: &Scripts,
-        Rebuild { base, through, reason }: Rebuild,
+        Rebuild {
+            base,
+            through,
+            reason,
+        }: Rebuild,
         steps: &[Step],
     ) -> Result<()> {
         let from = steps.first().map_or(through, |step| step.day.min(through));
-        self.tell(EventKind::Rebuilding { from, through, reason });
+        self.tell(EventKind::Rebuilding {
+            from,
+            through,
+            reason,
+        });
         let mut edited: BTreeMap<String, Vec<Day>> = BTreeMap::new();
         for step in steps {
             let script = scripts.for_day(step.previous.is_none())?;
             let ran = standing.ledger.build(step.day).and_then(|build| build.sql);
             let was_init = standing.ledger.first_built() == Some(step.day);
-            if was_init == step.previous.is_none() && ran.is_some_and(|ran| ran != digest(&script)) {
-                edited.entry(script.name.clone()).or_default().push(step.day);
+            if was_init == step.previous.is_none() && ran.is_some_and(|ran| ran != digest(&script))
+            {
+                edited
+                    .entry(script.name.clone())
+                    .or_default()
+                    .push(step.day);
             }
         }
         for (script, days) in edited {
@@ -165,7 +215,9 @@ impl Run<'_> {
         standing.ledger.rewind(base);
         for step in steps {
             let built = self.build(standing, scripts, step).await;
-            built.map_err(|error| with_note(error, "The history is as it was before the rebuild."))?;
+            built.map_err(|error| {
+                with_note(error, "The history is as it was before the rebuild.")
+            })?;
         }
         self.publish(&mut standing.ledger, steps)
     }
@@ -180,15 +232,17 @@ impl Run<'_> {
         let (day, started) = (step.day, Instant::now());
         // A caller that wants to cancel gets its turn, however small the days are.
         tokio::task::yield_now().await;
-        self.tell(EventKind::Started { day });
         let script = scripts.for_day(step.previous.is_none())?;
         if step.previous.is_none() {
-            standing.target.keep_origin(&self.scratch(&[&scripts.init, &scripts.merge], step)?)?;
+            standing
+                .target
+                .keep_origin(&self.scratch(&[&scripts.init, &scripts.merge], step)?)?;
         }
 
         // The transaction remembers this listing, so these are the files that the SQL reads.
         let read = Survey::take(self.txn, self.pipeline, &standing.upstream, step.reads())?;
         self.refuse_disturbed(&standing.survey, &read, step)?;
+        self.tell(EventKind::Started { day });
         let is_accepted = standing.calendar().is_accepted(day);
         let hashing = read.inputs(&standing.ledger);
         let workday = self.workday(step);
@@ -201,7 +255,28 @@ impl Run<'_> {
         }
         let (changes, inputs) = (changes?, inputs?);
 
-        let span = Span { first: step.first, init: step.init, last: day, adopted: None };
+        // An acceptance that has lapsed would hold again once the newer files had expired.
+        let accepted = standing
+            .ledger
+            .head
+            .accepted
+            .range(step.reads())
+            .map(|(day, _)| *day);
+        let lapsed: Vec<_> = accepted
+            .filter(|day| !standing.calendar().is_accepted(*day))
+            .collect();
+        standing
+            .ledger
+            .head
+            .accepted
+            .retain(|day, _| !lapsed.contains(day));
+
+        let span = Span {
+            first: step.first,
+            init: step.init,
+            last: day,
+            adopted: None,
+        };
         self.enter(standing, scripts, step, span, Some(digest(&script)), inputs)?;
         if let Some(spec) = standing.target.foreign(&standing.ledger)? {
             return Err(Error::Usage(format!(
@@ -211,7 +286,12 @@ impl Run<'_> {
             )));
         }
         let seconds = started.elapsed().as_secs_f64();
-        self.tell(EventKind::Built { day, opened: changes.opened, closed: changes.closed, seconds });
+        self.tell(EventKind::Built {
+            day,
+            opened: changes.opened,
+            closed: changes.closed,
+            seconds,
+        });
         Ok(())
     }
 
@@ -229,10 +309,16 @@ impl Run<'_> {
         for (day, inputs) in inputs.into_iter().filter(|(_, inputs)| !inputs.is_empty()) {
             ledger.record_mut(day).inputs = inputs;
         }
-        let adopted = span.adopted.or(ledger.head.span.and_then(|span| span.adopted));
+        let adopted = span
+            .adopted
+            .or(ledger.head.span.and_then(|span| span.adopted));
         ledger.head.span = Some(Span { adopted, ..span });
         let kept = Some(target.fingerprint(step.day)?);
-        ledger.record_mut(step.day).build = Some(Build { at: Utc::now(), sql, kept });
+        ledger.record_mut(step.day).build = Some(Build {
+            at: Utc::now(),
+            sql,
+            kept,
+        });
         target.keep(step.day, || self.scratch(&[&scripts.merge], step))?;
         self.expire(ledger).map(drop)
     }
@@ -244,12 +330,21 @@ impl Run<'_> {
             tables.extend(self.workday(step).footprint(script)?.writes.into_keys());
         }
         let pipelines = self.project.pipelines();
-        tables.retain(|table| pipelines.iter().all(|p| p.target != *table && !p.sources.contains(table)));
+        tables.retain(|table| {
+            pipelines
+                .iter()
+                .all(|p| p.target != *table && !p.sources.contains(table))
+        });
         Ok(Vec::from_iter(tables))
     }
 
     pub(super) fn workday(&self, step: &Step) -> Workday<'_> {
-        Workday { project: self.project, pipeline: self.pipeline, txn: self.txn, step: *step }
+        Workday {
+            project: self.project,
+            pipeline: self.pipeline,
+            txn: self.txn,
+            step: *step,
+        }
     }
 
     fn refuse_disturbed(&self, before: &Survey, after: &Survey, step: &Step) -> Result<()> {
@@ -265,17 +360,25 @@ impl Run<'_> {
 
     /// Applies `keep_days`, sparing the days that a pipeline downstream has yet to read.
     fn expire(&self, ledger: &mut Ledger) -> Result<bool> {
-        let Pipeline { target, keep_days, .. } = self.pipeline;
+        let Pipeline {
+            target, keep_days, ..
+        } = self.pipeline;
         if keep_days.is_none() {
             return Ok(false);
         }
-        let readers = self.project.pipelines().iter().filter(|other| self.pipeline.feeds(other));
+        let readers = self
+            .project
+            .pipelines()
+            .iter()
+            .filter(|other| self.pipeline.feeds(other));
         let readers = readers.map(|reader| Ledger::load(self.txn, &reader.target));
         let readers = readers.collect::<Result<Vec<_>>>()?;
         Target::new(self.pipeline, self.txn)?.expire(ledger, |ledger, day| {
             let built = ledger.build(day).map(|build| build.at);
             readers.iter().any(|reader| {
-                let input = reader.record(day).and_then(|record| record.inputs.get(target));
+                let input = reader
+                    .record(day)
+                    .and_then(|record| record.inputs.get(target));
                 let is_read = matches!(input, Some(Input::Built(at)) if Some(*at) == built);
                 let adopted = reader.head.span.and_then(|span| span.adopted);
                 !is_read && Some(day) > adopted && !reader.predates(day, target)
@@ -286,7 +389,9 @@ impl Run<'_> {
     fn publish(&self, ledger: &mut Ledger, steps: &[Step]) -> Result<()> {
         self.commit(ledger)?;
         if !self.options.dry_run && !steps.is_empty() {
-            self.tell(EventKind::Published { days: steps.iter().map(|step| step.day).collect() });
+            self.tell(EventKind::Published {
+                days: steps.iter().map(|step| step.day).collect(),
+            });
         }
         Ok(())
     }
@@ -294,21 +399,30 @@ impl Run<'_> {
     /// A dry run goes on in the same transaction, which is dropped at its end.
     pub(super) fn commit(&self, ledger: &mut Ledger) -> Result<()> {
         ledger.save(self.txn)?;
-        if self.options.dry_run { Ok(()) } else { self.txn.commit() }
+        if self.options.dry_run {
+            Ok(())
+        } else {
+            self.txn.commit()
+        }
     }
 
     fn warn_of_sources(&self, standing: &Standing<'_>) {
         let Survey { days, strays } = &standing.survey;
         for (source, value) in strays {
             let format = &self.pipeline.day_format;
-            self.warn(format!("`{value}` of {source} is no day in the format {format}, so it is left out"));
+            self.warn(format!(
+                "`{value}` of {source} is no day in the format {format}, so it is left out"
+            ));
         }
         if days.is_empty() && standing.ledger.head.span.is_none() {
             for source in &self.pipeline.sources {
                 let table = self.txn.table(source);
                 let directory = table.map(|table| self.txn.directory(&table, &Default::default()));
                 if let Some(Ok(directory)) = directory {
-                    self.warn(format!("{source} has no days yet, in {}", directory.display()));
+                    self.warn(format!(
+                        "{source} has no days yet, in {}",
+                        directory.display()
+                    ));
                 }
             }
         }
@@ -319,7 +433,10 @@ impl Run<'_> {
     }
 
     pub(super) fn tell(&self, kind: EventKind) {
-        (self.observer)(Event { pipeline: self.pipeline.name.clone(), kind });
+        (self.observer)(Event {
+            pipeline: self.pipeline.name.clone(),
+            kind,
+        });
     }
 }
 
@@ -330,7 +447,10 @@ fn digest(script: &Source) -> u64 {
 /// What is published if `step` fails.
 fn standing_before(step: &Step) -> String {
     match step.previous {
-        Some(previous) => format!("{} was not published; the table stays as of {previous}.", step.day),
+        Some(previous) => format!(
+            "{} was not published; the table stays as of {previous}.",
+            step.day
+        ),
         None => format!("{} was not published; the table stays empty.", step.day),
     }
 }

@@ -44,7 +44,11 @@ impl Scripts {
 
     /// The script for a day, according to whether one was built before it.
     pub fn for_day(&self, is_first: bool) -> Result<Arc<Source>> {
-        if is_first { self.init.clone() } else { self.merge.clone() }
+        if is_first {
+            self.init.clone()
+        } else {
+            self.merge.clone()
+        }
     }
 }
 
@@ -52,7 +56,10 @@ impl Scripts {
 pub(super) fn read(root: &Path, path: &Path) -> Result<Source> {
     let file = root.join(path);
     let text = fs::read_to_string(&file).map_err(Error::io("read", &file))?;
-    Ok(Source { name: path.display().to_string(), text })
+    Ok(Source {
+        name: path.display().to_string(),
+        text,
+    })
 }
 
 /// Reads the `*.sql` files of `folder` in order of name. There are none if it does not exist.
@@ -62,13 +69,19 @@ pub(super) fn read_folder(root: &Path, folder: &Path) -> Result<Vec<Arc<Source>>
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         other => other.map_err(Error::io("list", &directory))?,
     };
-    let mut names: Vec<_> = entries.iter().map(|entry: &fs::DirEntry| entry.file_name()).collect();
+    let mut names: Vec<_> = entries
+        .iter()
+        .map(|entry: &fs::DirEntry| entry.file_name())
+        .collect();
     names.retain(|name| {
         let name = name.to_string_lossy().to_lowercase();
         name.ends_with(".sql") && !name.starts_with('.')
     });
     names.sort();
-    names.iter().map(|name| read(root, &folder.join(name)).map(Arc::new)).collect()
+    names
+        .iter()
+        .map(|name| read(root, &folder.join(name)).map(Arc::new))
+        .collect()
 }
 
 /// The tables that a script names, each with the first place where it does.
@@ -118,10 +131,16 @@ impl Footprint {
                 _ => Vec::new(),
             };
             for table in written {
-                footprint.writes.entry(table.resolve(&database)).or_insert(table.place.clone());
+                footprint
+                    .writes
+                    .entry(table.resolve(&database))
+                    .or_insert(table.place.clone());
             }
             for table in queries(&statement).into_iter().flat_map(Query::tables) {
-                footprint.reads.entry(table.resolve(&database)).or_insert(table.place);
+                footprint
+                    .reads
+                    .entry(table.resolve(&database))
+                    .or_insert(table.place);
             }
         }
         footprint

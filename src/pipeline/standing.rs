@@ -32,27 +32,47 @@ impl<'a> Standing<'a> {
         through: Option<Day>,
     ) -> Result<Self> {
         let target = Target::new(pipeline, txn)?;
+        txn.check_writable(&target.zipper.table)?;
         let mut ledger = Ledger::load(txn, &pipeline.target)?;
         let has_new_sources = ledger.set_sources(&pipeline.sources) && ledger.head.span.is_some();
         let mut upstream = Upstream::new();
-        for feeder in project.pipelines().iter().filter(|other| other.feeds(pipeline)) {
+        for feeder in project
+            .pipelines()
+            .iter()
+            .filter(|other| other.feeds(pipeline))
+        {
             upstream.insert(feeder.target.clone(), Ledger::load(txn, &feeder.target)?);
         }
         let survey = Survey::take(txn, pipeline, &upstream, ..)?;
         let is_refreshed = survey.refresh(&mut ledger).await? || has_new_sources;
         let horizon = through.unwrap_or_else(|| project.today());
-        Ok(Self { pipeline, target, ledger, upstream, survey, is_refreshed, horizon })
+        Ok(Self {
+            pipeline,
+            target,
+            ledger,
+            upstream,
+            survey,
+            is_refreshed,
+            horizon,
+        })
     }
 
     pub fn calendar(&self) -> Calendar<'_> {
         let (ledger, survey) = (&self.ledger, &self.survey);
-        Calendar { pipeline: self.pipeline, ledger, survey, horizon: self.horizon }
+        Calendar {
+            pipeline: self.pipeline,
+            ledger,
+            survey,
+            horizon: self.horizon,
+        }
     }
 
     /// What is due, with a rebuild `from` that day if one is given; an error if the target or
     /// the sources are not fit to build on.
     pub fn plan(&self, from: Option<Day>) -> Result<Plan> {
-        let Pipeline { name, day_format, .. } = self.pipeline;
+        let Pipeline {
+            name, day_format, ..
+        } = self.pipeline;
         self.target.refuse_foreign(&self.ledger)?;
         let span = self.ledger.head.span;
         match (from, span.and_then(|span| span.adopted)) {
@@ -67,7 +87,11 @@ impl<'a> Standing<'a> {
             _ => self.target.refuse_altered(&self.ledger)?,
         }
         for (source, value) in &self.survey.strays {
-            if !self.survey.days.values().any(|arrivals| arrivals.contains_key(source))
+            if !self
+                .survey
+                .days
+                .values()
+                .any(|arrivals| arrivals.contains_key(source))
                 && span.is_none()
             {
                 return Err(Error::Usage(format!(

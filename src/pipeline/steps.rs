@@ -30,11 +30,18 @@ pub(super) struct Workday<'a> {
 impl Workday<'_> {
     /// A session with the day's variables.
     pub fn session(&self) -> Result<Session> {
-        let Step { day, previous, first, .. } = self.step;
+        let Step {
+            day,
+            previous,
+            first,
+            ..
+        } = self.step;
         let mut session = self.project.session()?.bind(Arc::clone(self.txn));
         let previous = previous.unwrap_or(day.previous());
         for (name, day) in [("dt", day), ("prev_dt", previous), ("first_dt", first)] {
-            session.variables_mut().set_var(name, &self.pipeline.day_format.format(day));
+            session
+                .variables_mut()
+                .set_var(name, &self.pipeline.day_format.format(day));
         }
         Ok(session)
     }
@@ -42,15 +49,23 @@ impl Workday<'_> {
     /// The tables that `script` would read and write.
     pub fn footprint(&self, script: &Arc<Source>) -> Result<Footprint> {
         let session = self.session()?;
-        Ok(Footprint::of(script, session.variables().clone(), session.database()))
+        Ok(Footprint::of(
+            script,
+            session.variables().clone(),
+            session.database(),
+        ))
     }
 
     /// Runs the day's script and all audits. `is_accepted` excuses deleted and vanished versions.
     pub async fn build(&self, scripts: &Scripts, is_accepted: bool) -> Result<Changes> {
         let Step { day, previous, .. } = self.step;
-        let (zipper, script) = (self.pipeline.zipper(self.txn)?, scripts.for_day(previous.is_none())?);
+        let (zipper, script) = (
+            self.pipeline.zipper(self.txn)?,
+            scripts.for_day(previous.is_none())?,
+        );
         let mut session = self.session()?;
-        let changes = day::build(&mut session, &zipper, &script, day, previous, is_accepted).await?;
+        let changes =
+            day::build(&mut session, &zipper, &script, day, previous, is_accepted).await?;
         self.txn.drop_temporary_tables();
         for audit in &scripts.audits {
             self.audit(audit).await?;
@@ -66,7 +81,15 @@ impl Workday<'_> {
             results.push(self.audit(audit).await);
         }
         let errors = results.into_iter().filter_map(Result::err);
-        errors.map(|error| if let Error::Audit(_) = error { Ok(error) } else { Err(error) }).collect()
+        errors
+            .map(|error| {
+                if let Error::Audit(_) = error {
+                    Ok(error)
+                } else {
+                    Err(error)
+                }
+            })
+            .collect()
     }
 
     async fn audit(&self, source: &Arc<Source>) -> Result<()> {
@@ -101,13 +124,19 @@ impl Workday<'_> {
             latest = latest.max(start.moments(batch.column(0))?.into_iter().max());
         }
         // Where no start is a day, the audits will say so.
-        let day_of = |moment| DateTime::from_timestamp_micros(moment).map(|at| at.date_naive().into());
+        let day_of =
+            |moment| DateTime::from_timestamp_micros(moment).map(|at| at.date_naive().into());
         Ok(latest.map(|moment| day_of(moment).unwrap_or(self.step.day)))
     }
 
     /// `SELECT columns` from the history of the day.
     pub async fn select(&self, columns: &str) -> Result<Rows> {
-        let Pipeline { target, day_partition, day_format, .. } = self.pipeline;
+        let Pipeline {
+            target,
+            day_partition,
+            day_format,
+            ..
+        } = self.pipeline;
         let (database, table) = (quote_name(&target.database), quote_name(&target.table));
         let mut sql = format!("SELECT {columns} FROM {database}.{table}");
         if let Some(column) = day_partition {
@@ -124,6 +153,8 @@ impl Workday<'_> {
 pub(super) fn refuse_in_audit(parsed: &Parsed) -> Result<()> {
     match parsed.statement {
         Statement::Query(_) | Statement::Set { .. } | Statement::Use(_) => Ok(()),
-        _ => Err(Error::invalid("an audit holds only queries, SET and USE").at(parsed.place.clone())),
+        _ => {
+            Err(Error::invalid("an audit holds only queries, SET and USE").at(parsed.place.clone()))
+        }
     }
 }

@@ -37,7 +37,10 @@ pub(super) struct Survey {
 #[derive(Debug, Clone)]
 pub(super) enum Arrival {
     /// Files that something else delivers, by their paths below the day's directory.
-    Files { files: BTreeMap<String, DataFile>, delivery: Delivery },
+    Files {
+        files: BTreeMap<String, DataFile>,
+        delivery: Delivery,
+    },
     /// Another pipeline built the day; `keep_days` may since have removed the partition.
     Built { at: DateTime<Utc>, kept: bool },
     /// Another pipeline went past the day, so it is no gap here.
@@ -78,26 +81,40 @@ impl Survey {
             for spec in txn.partition_specs(&table)? {
                 let value = spec.values().next().flatten().unwrap_or("NULL");
                 match pipeline.day_format.parse(value) {
-                    Some(day) if days.contains(&day) => partitions.entry(day).or_default().push(spec),
+                    Some(day) if days.contains(&day) => {
+                        partitions.entry(day).or_default().push(spec)
+                    }
                     Some(_) => {}
                     None => drop(survey.strays.insert(source.clone(), value.to_owned())),
                 }
             }
             let mut add = |day, arrival| {
-                survey.days.entry(day).or_default().insert(source.clone(), arrival);
+                survey
+                    .days
+                    .entry(day)
+                    .or_default()
+                    .insert(source.clone(), arrival);
             };
             if let Some(ledger) = upstream.get(source) {
                 for (day, build) in built_days(ledger).filter(|(day, _)| days.contains(day)) {
                     let kept = partitions.remove(&day).is_some();
-                    add(day, build.map_or(Arrival::Passed, |at| Arrival::Built { at, kept }));
+                    add(
+                        day,
+                        build.map_or(Arrival::Passed, |at| Arrival::Built { at, kept }),
+                    );
                 }
                 // Beyond what was adopted, only what the other pipeline has audited is read.
                 let adopted = ledger.head.span.and_then(|span| span.adopted);
                 partitions.retain(|day, _| Some(*day) <= adopted);
             }
             let partitions = Vec::from_iter(partitions);
-            let marker = pipeline.ready_marker.as_deref().filter(|_| !upstream.contains_key(source));
-            let listed = in_parallel(&partitions, |(_, specs)| list_day(txn, &table, specs, marker))?;
+            let marker = pipeline
+                .ready_marker
+                .as_deref()
+                .filter(|_| !upstream.contains_key(source));
+            let listed = in_parallel(&partitions, |(_, specs)| {
+                list_day(txn, &table, specs, marker)
+            })?;
             for ((day, _), arrival) in partitions.iter().zip(listed) {
                 arrival.into_iter().for_each(|arrival| add(*day, arrival));
             }
@@ -138,7 +155,12 @@ impl Survey {
             if ledger.record(day).is_some() {
                 refresh(&mut ledger.record_mut(day).inputs);
             }
-            ledger.head.accepted.get_mut(&day).into_iter().for_each(refresh);
+            ledger
+                .head
+                .accepted
+                .get_mut(&day)
+                .into_iter()
+                .for_each(refresh);
         }
         Ok(is_refreshed)
     }
@@ -149,9 +171,16 @@ impl Survey {
         let mut files = Vec::new();
         for (day, arrivals) in &self.days {
             for (source, name, file) in files_of(arrivals) {
-                let record = ledger.record(*day).and_then(|day| day.inputs.get(source)?.file(name));
-                let known = record.filter(|record| record.describes(file)).map(|record| record.hash);
-                files.push(DataFile { hash: known.or(file.hash), ..file.clone() });
+                let record = ledger
+                    .record(*day)
+                    .and_then(|day| day.inputs.get(source)?.file(name));
+                let known = record
+                    .filter(|record| record.describes(file))
+                    .map(|record| record.hash);
+                files.push(DataFile {
+                    hash: known.or(file.hash),
+                    ..file.clone()
+                });
             }
         }
         let mut hashes = hash_all(files).await?.into_iter();
@@ -164,8 +193,8 @@ impl Survey {
                             .map(|((name, file), hash)| (name.clone(), FileRecord::new(file, hash)))
                             .collect(),
                     ),
-                    Arrival::Built { at, .. } => Input::Built(*at),
-                    Arrival::Passed => continue,
+                    Arrival::Built { at, kept: true } => Input::Built(*at),
+                    Arrival::Built { .. } | Arrival::Passed => continue,
                 };
                 inputs.insert(source.clone(), input);
             }
@@ -175,7 +204,10 @@ impl Survey {
 
     /// Whether any file was not written by lalian, and so can change while the lock is held.
     pub fn has_files_of_others(&self) -> bool {
-        self.days.values().flat_map(files_of).any(|(.., file)| file.hash.is_none())
+        self.days
+            .values()
+            .flat_map(files_of)
+            .any(|(.., file)| file.hash.is_none())
     }
 
     /// The first of `days` whose files are not in `later` as they are here, and their source.
@@ -187,7 +219,8 @@ impl Survey {
         let listed = self.days.range(days.clone()).chain(later.days.range(days));
         let mut pairs = listed.flat_map(|(day, arrivals)| arrivals.keys().map(move |s| (*day, s)));
         let found = pairs.find(|(day, source)| {
-            Arrival::state(self.arrival(*day, source)) != Arrival::state(later.arrival(*day, source))
+            Arrival::state(self.arrival(*day, source))
+                != Arrival::state(later.arrival(*day, source))
         });
         found.map(|(day, source)| (day, source.clone()))
     }
@@ -200,11 +233,13 @@ impl Arrival {
         match (recorded, now) {
             (Some(_), None) => Some(Difference::Lost),
             (Some(Input::Files(records)), Some(Self::Files { files, .. })) => {
-                let change = files.iter().find_map(|(name, file)| match records.get(name) {
-                    None => changed(&format!("gained the file {name}")),
-                    Some(record) if record.describes(file) => None,
-                    Some(_) => changed(&format!("changed in the file {name}")),
-                });
+                let change = files
+                    .iter()
+                    .find_map(|(name, file)| match records.get(name) {
+                        None => changed(&format!("gained the file {name}")),
+                        Some(record) if record.describes(file) => None,
+                        Some(_) => changed(&format!("changed in the file {name}")),
+                    });
                 change.or((files.len() < records.len()).then_some(Difference::Lost))
             }
             (Some(Input::Built(then)), Some(Self::Built { at, kept })) if then == at => {
@@ -220,7 +255,10 @@ impl Arrival {
     pub fn is_there(&self) -> bool {
         matches!(
             self,
-            Self::Files { delivery: Delivery::Complete, .. } | Self::Built { kept: true, .. }
+            Self::Files {
+                delivery: Delivery::Complete,
+                ..
+            } | Self::Built { kept: true, .. }
         )
     }
 
@@ -229,7 +267,9 @@ impl Arrival {
         let Some(Self::Files { files, delivery }) = arrival else {
             return None;
         };
-        let files = files.iter().map(|(name, file)| (name.as_str(), file.hash.unwrap_or(stamp(file))));
+        let files = files
+            .iter()
+            .map(|(name, file)| (name.as_str(), file.hash.unwrap_or(stamp(file))));
         Some((*delivery, files.collect()))
     }
 }
@@ -245,12 +285,17 @@ impl Input {
 
 impl FileRecord {
     fn new(file: &DataFile, hash: u64) -> Self {
-        Self { size: file.size, stamp: stamp(file), hash }
+        Self {
+            size: file.size,
+            stamp: stamp(file),
+            hash,
+        }
     }
 
     /// Whether `file` is known to be the recorded one without reading it.
     fn describes(&self, file: &DataFile) -> bool {
-        file.hash.map_or_else(|| stamp(file) == self.stamp, |hash| hash == self.hash)
+        file.hash
+            .map_or_else(|| stamp(file) == self.stamp, |hash| hash == self.hash)
     }
 }
 
@@ -262,10 +307,12 @@ fn stamp(file: &DataFile) -> u64 {
 }
 
 fn files_of(arrivals: &Arrivals) -> impl Iterator<Item = (&TableName, &String, &DataFile)> {
-    let listed = arrivals.iter().filter_map(|(source, arrival)| match arrival {
-        Arrival::Files { files, .. } => Some((source, files)),
-        _ => None,
-    });
+    let listed = arrivals
+        .iter()
+        .filter_map(|(source, arrival)| match arrival {
+            Arrival::Files { files, .. } => Some((source, files)),
+            _ => None,
+        });
     listed.flat_map(|(source, files)| files.iter().map(move |(name, file)| (source, name, file)))
 }
 
@@ -304,7 +351,11 @@ fn list_day(
         all_marked |= others.iter().any(|name| Some(name.as_str()) == marker);
         hidden.extend(others);
     }
-    let has = |wanted: &str| hidden.iter().any(|path| path.rsplit('/').next() == Some(wanted));
+    let has = |wanted: &str| {
+        hidden
+            .iter()
+            .any(|path| path.rsplit('/').next() == Some(wanted))
+    };
     let delivery = if has("_temporary") || hidden.iter().any(|path| path.ends_with("._COPYING_")) {
         Delivery::Copying
     } else if files.is_empty() && !has("_SUCCESS") && !all_marked {
@@ -336,7 +387,11 @@ fn in_parallel<T: Sync, U: Send>(
         let threads: Vec<_> = shares.map(|share| scope.spawn(|| all(share))).collect();
         let mut results = Vec::with_capacity(items.len());
         for thread in threads {
-            results.extend(thread.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause))?);
+            results.extend(
+                thread
+                    .join()
+                    .unwrap_or_else(|cause| std::panic::resume_unwind(cause))?,
+            );
         }
         Ok(results)
     })

@@ -27,21 +27,26 @@ pub(super) struct Fingerprint {
 pub(super) struct Target<'a> {
     pipeline: &'a Pipeline,
     txn: &'a Transaction,
-    zipper: Zipper,
+    pub zipper: Zipper,
 }
 
 impl<'a> Target<'a> {
     pub fn new(pipeline: &'a Pipeline, txn: &'a Transaction) -> Result<Self> {
-        let zipper = pipeline.zipper(txn)?;
-        txn.check_writable(&zipper.table)?;
-        Ok(Self { pipeline, txn, zipper })
+        Ok(Self {
+            pipeline,
+            txn,
+            zipper: pipeline.zipper(txn)?,
+        })
     }
 
     /// The files of the history as known on `day`, which must be the last one built unless each
     /// day has its partition.
     pub fn files(&self, day: Day) -> Result<Vec<DataFile>> {
         let partitions = self.zipper.history(self.txn, day)?;
-        Ok(partitions.into_iter().flat_map(|partition| partition.files).collect())
+        Ok(partitions
+            .into_iter()
+            .flat_map(|partition| partition.files)
+            .collect())
     }
 
     /// The fingerprint of [`Self::files`]. A partition that others have touched gives a different
@@ -55,7 +60,10 @@ impl<'a> Target<'a> {
                 count += files.len();
             }
         }
-        Ok(Fingerprint { files: count, digest: hasher.digest() })
+        Ok(Fingerprint {
+            files: count,
+            digest: hasher.digest(),
+        })
     }
 
     /// Whether a rebuild can start from `day`.
@@ -75,7 +83,9 @@ impl<'a> Target<'a> {
         let Some(spec) = self.foreign(ledger)? else {
             return Ok(());
         };
-        let day = self.day_of(&spec).filter(|day| Some(*day) > ledger.head.span.map(|span| span.last));
+        let day = self
+            .day_of(&spec)
+            .filter(|day| Some(*day) > ledger.head.span.map(|span| span.last));
         let day = day.map_or("DAY".to_owned(), |day| day.to_string());
         Err(Error::Usage(format!(
             "{name}: {target} has rows that this pipeline did not write, in {}. Nothing was \
@@ -87,7 +97,8 @@ impl<'a> Target<'a> {
 
     /// The latest partition with rows that `ledger` does not account for.
     pub fn foreign(&self, ledger: &Ledger) -> Result<Option<PartitionSpec>> {
-        let is_known = |spec: &PartitionSpec| match (ledger.head.span, &self.pipeline.day_partition) {
+        let is_known = |spec: &PartitionSpec| match (ledger.head.span, &self.pipeline.day_partition)
+        {
             (None, _) => false,
             (Some(_), None) => true,
             (Some(span), Some(_)) => {
@@ -96,9 +107,20 @@ impl<'a> Target<'a> {
                     || span.adopted.is_some_and(|adopted| day <= Some(adopted))
             }
         };
-        for spec in self.txn.partition_specs(&self.zipper.table)?.into_iter().rev() {
+        for spec in self
+            .txn
+            .partition_specs(&self.zipper.table)?
+            .into_iter()
+            .rev()
+        {
             let has_rows = |file: &DataFile| file.size > 0 && file.rows != Some(0);
-            if !is_known(&spec) && self.txn.files(&self.zipper.table, &spec)?.iter().any(has_rows) {
+            if !is_known(&spec)
+                && self
+                    .txn
+                    .files(&self.zipper.table, &spec)?
+                    .iter()
+                    .any(has_rows)
+            {
                 return Ok(Some(spec));
             }
         }
@@ -108,27 +130,33 @@ impl<'a> Target<'a> {
     /// Refuses a history that is not as its last day left it.
     pub fn refuse_altered(&self, ledger: &Ledger) -> Result<()> {
         let Pipeline { name, target, .. } = self.pipeline;
-        let Some((last, recorded)) = ledger.kept().next_back() else {
-            return Ok(());
-        };
-        let found = self.fingerprint(last)?;
-        let rebuild = format!("To build that day again, run `lalian run {name} --from {last}`.");
-        if found == recorded {
-            Ok(())
-        } else if found.files < recorded.files {
-            Err(Error::Data(format!(
-                "{name}: {target} has lost files: {last} was built with {}, and {} are left. \
-                 Nothing was changed. {rebuild} If they were removed on purpose, run `lalian run \
-                 {name} --adopt {last}`.",
-                recorded.files, found.files
-            )))
-        } else {
-            Err(Error::Usage(format!(
-                "{name}: {target} was changed after {last} was built, and not by this pipeline. \
-                 Nothing was changed now. To keep it as it is, run `lalian run {name} --adopt \
-                 {last}`, or name the last day that it now holds. {rebuild}"
-            )))
+        match ledger.kept().next_back() {
+            Some((last, recorded)) if self.fingerprint(last)? != recorded => {
+                self.refuse_lost(last, recorded)?;
+                Err(Error::Usage(format!(
+                    "{name}: {target} was changed after {last} was built, and not by this \
+                     pipeline. To keep it as it is, run `lalian run {name} --adopt {last}`, or \
+                     name the last day that it now holds. To undo the change, run `lalian run \
+                     {name} --from {last}`."
+                )))
+            }
+            _ => Ok(()),
         }
+    }
+
+    /// Refuses a history with fewer files than `last` left it with.
+    pub fn refuse_lost(&self, last: Day, recorded: Fingerprint) -> Result<()> {
+        let Pipeline { name, target, .. } = self.pipeline;
+        let left = self.files(last)?.len();
+        if left >= recorded.files {
+            return Ok(());
+        }
+        Err(Error::Data(format!(
+            "{name}: {target} has lost files: it has {left} of the {} that {last} was built with. \
+             To build that day again, run `lalian run {name} --from {last}`. If that is intended, \
+             run `lalian run {name} --adopt DAY`, naming the last day that it now holds.",
+            recorded.files
+        )))
     }
 
     /// Makes the files of `day` ours, whoever wrote them, so that they have a fingerprint.
@@ -168,7 +196,9 @@ impl<'a> Target<'a> {
             (None, _) => {
                 self.restore_origin()?;
                 let specs = self.txn.partition_specs(&self.zipper.table)?;
-                specs.iter().try_for_each(|spec| self.txn.drop_partition(&self.zipper.table, spec))
+                specs
+                    .iter()
+                    .try_for_each(|spec| self.txn.drop_partition(&self.zipper.table, spec))
             }
         }
     }
@@ -176,23 +206,41 @@ impl<'a> Target<'a> {
     /// Puts back what [`Self::keep_origin`] kept.
     pub fn restore_origin(&self) -> Result<()> {
         let label = self.label(None);
-        if self.txn.checkpoints().contains(&label) { self.txn.restore(&label) } else { Ok(()) }
+        if self.txn.checkpoints().contains(&label) {
+            self.txn.restore(&label)
+        } else {
+            Ok(())
+        }
     }
 
     /// Removes the kept days after `base`, or all of them.
     pub fn discard_after(&self, ledger: &Ledger, base: Option<Day>) -> Result<()> {
-        self.discard(&ledger.kept().map(|(day, _)| day).filter(|day| Some(*day) > base).collect())
+        self.discard(
+            &ledger
+                .kept()
+                .map(|(day, _)| day)
+                .filter(|day| Some(*day) > base)
+                .collect(),
+        )
     }
 
     /// Removes the kept days beyond `keep_days`, oldest first, unless `is_needed`. Says whether
     /// there were any.
-    pub fn expire(&self, ledger: &mut Ledger, is_needed: impl Fn(&Ledger, Day) -> bool) -> Result<bool> {
+    pub fn expire(
+        &self,
+        ledger: &mut Ledger,
+        is_needed: impl Fn(&Ledger, Day) -> bool,
+    ) -> Result<bool> {
         let keep = self.pipeline.keep_days.map_or(usize::MAX, usize::from);
         let old = ledger.kept().rev().skip(keep).map(|(day, _)| day);
         let old: BTreeSet<_> = old.filter(|day| !is_needed(ledger, *day)).collect();
         self.discard(&old)?;
         for day in &old {
-            ledger.record_mut(*day).build.iter_mut().for_each(|build| build.kept = None);
+            ledger
+                .record_mut(*day)
+                .build
+                .iter_mut()
+                .for_each(|build| build.kept = None);
         }
         Ok(!old.is_empty())
     }
@@ -208,7 +256,9 @@ impl<'a> Target<'a> {
             return Ok(());
         }
         if self.pipeline.day_partition.is_none() {
-            return days.iter().try_for_each(|day| self.txn.release(&self.label(Some(*day))));
+            return days
+                .iter()
+                .try_for_each(|day| self.txn.release(&self.label(Some(*day))));
         }
         let specs = self.txn.partition_specs(&self.zipper.table)?.into_iter();
         specs

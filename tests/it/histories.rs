@@ -24,8 +24,16 @@ struct Round {
 fn round() -> impl Strategy<Value = Round> {
     let rows = btree_map(1..4_u8, prop::sample::select(&["A", "B", "NULL"][..]), 0..4);
     let deliveries = vec((1..=DAYS, rows), 0..4);
-    (deliveries, prop::option::weighted(0.2, 1..=DAYS), prop::bool::weighted(0.15))
-        .prop_map(|(deliveries, from, dry_run_first)| Round { deliveries, from, dry_run_first })
+    (
+        deliveries,
+        prop::option::weighted(0.2, 1..=DAYS),
+        prop::bool::weighted(0.15),
+    )
+        .prop_map(|(deliveries, from, dry_run_first)| Round {
+            deliveries,
+            from,
+            dry_run_first,
+        })
 }
 
 /// The history that `days` give. In a feed every row is a version; in an export only a change is,
@@ -35,7 +43,11 @@ fn model<'a>(days: impl Iterator<Item = (&'a u32, &'a Rows)>, is_export: bool) -
     let mut versions = Vec::new();
     for (day, rows) in days {
         open.retain(|key, (value, start)| {
-            let stays = if is_export { rows.get(key) == Some(value) } else { !rows.contains_key(key) };
+            let stays = if is_export {
+                rows.get(key) == Some(value)
+            } else {
+                !rows.contains_key(key)
+            };
             if !stays {
                 versions.push(format!("{key}:{value} {start}-{}", day - 1));
             }
@@ -45,14 +57,19 @@ fn model<'a>(days: impl Iterator<Item = (&'a u32, &'a Rows)>, is_export: bool) -
             open.entry(*key).or_insert((value, *day));
         }
     }
-    versions.extend(open.iter().map(|(key, (value, start))| format!("{key}:{value} {start}-")));
+    versions.extend(
+        open.iter()
+            .map(|(key, (value, start))| format!("{key}:{value} {start}-")),
+    );
     versions.sort();
     versions
 }
 
 fn play(shape: &'static Shape, allow_gaps: bool, keep_days: u32, rounds: &[Round]) {
     let zipper = Zipper::new(shape, &[]);
-    zipper.set("allow_gaps", &allow_gaps.to_string()).set("keep_days", &keep_days.to_string());
+    zipper
+        .set("allow_gaps", &allow_gaps.to_string())
+        .set("keep_days", &keep_days.to_string());
     zipper.set("max_deleted", "1");
     let mut delivered = BTreeMap::new();
     if !allow_gaps {
@@ -61,13 +78,20 @@ fn play(shape: &'static Shape, allow_gaps: bool, keep_days: u32, rounds: &[Round
     }
     for round in rounds {
         for (day, rows) in &round.deliveries {
-            let text: String = rows.iter().map(|(key, value)| format!("{key}:{value} ")).collect();
+            let text: String = rows
+                .iter()
+                .map(|(key, value)| format!("{key}:{value} "))
+                .collect();
             zipper.deliver(*day, &text);
             delivered.insert(*day, rows.clone());
         }
         let gap = (1..=DAYS).find(|day| !allow_gaps && !delivered.contains_key(day));
         let gap = gap.unwrap_or(DAYS + 1);
-        let code = if delivered.range(gap..).next().is_some() { 75 } else { 0 };
+        let code = if delivered.range(gap..).next().is_some() {
+            75
+        } else {
+            0
+        };
         if round.dry_run_first {
             zipper.run(&["--dry-run"]).exits(code);
         }
@@ -82,7 +106,11 @@ fn play(shape: &'static Shape, allow_gaps: bool, keep_days: u32, rounds: &[Round
 
 /// `PROPTEST_CASES` and `PROPTEST_RNG_SEED` ask for a longer or a different search.
 fn holds_for(shape: &'static Shape, seed: u64) {
-    let mut config = Config { failure_persistence: None, max_shrink_iters: 30, ..Config::default() };
+    let mut config = Config {
+        failure_persistence: None,
+        max_shrink_iters: 30,
+        ..Config::default()
+    };
     if std::env::var_os("PROPTEST_CASES").is_none() {
         (config.cases, config.rng_seed) = (3, RngSeed::Fixed(seed));
     }

@@ -90,9 +90,10 @@ impl Zipper {
     /// The project, with `days` delivered from day 1 on and nothing built.
     pub fn new(shape: &'static Shape, days: &[&str]) -> Self {
         let sandbox = Sandbox::new();
-        sandbox.lalian(&["init", ".", "--template", shape.template]).ok();
+        sandbox
+            .lalian(&["init", ".", "--template", shape.template])
+            .ok();
         fs::remove_dir_all(sandbox.path("warehouse")).unwrap();
-        sandbox.write("lalian.toml", sandbox.read("lalian.toml").replace("\ninit_day", "\n#"));
         let zipper = Self { sandbox, shape };
         for (day, rows) in (1..).zip(days) {
             zipper.deliver(day, rows);
@@ -111,12 +112,17 @@ impl Zipper {
     pub fn copied(&self) -> Self {
         let sandbox = Sandbox::new();
         crate::support::copy(self.root(), sandbox.root());
-        Self { sandbox, shape: self.shape }
+        Self {
+            sandbox,
+            shape: self.shape,
+        }
     }
 
     /// Sets a key of the last pipeline in `lalian.toml`.
     pub fn set(&self, key: &str, value: &str) -> &Self {
-        let text = self.read("lalian.toml").replace(&format!("\n{key} ="), "\n#");
+        let text = self
+            .read("lalian.toml")
+            .replace(&format!("\n{key} ="), "\n#");
         self.write("lalian.toml", format!("{text}{key} = {value}\n"));
         self
     }
@@ -130,7 +136,11 @@ impl Zipper {
     }
 
     pub fn source_day(&self, day: u32) -> PathBuf {
-        self.path(format!("warehouse/{}/dt={}", self.shape.source, self.spelt(day)))
+        self.path(format!(
+            "warehouse/{}/dt={}",
+            self.shape.source,
+            self.spelt(day)
+        ))
     }
 
     pub fn target_dir(&self) -> PathBuf {
@@ -166,7 +176,12 @@ impl Zipper {
     /// The newest history, sorted.
     #[track_caller]
     pub fn versions(&self) -> Vec<String> {
-        let Shape { columns, target, template, .. } = self.shape;
+        let Shape {
+            columns,
+            target,
+            template,
+            ..
+        } = self.shape;
         let mut query = format!("SELECT {columns} FROM {target}");
         if *template == LAG.template {
             let partitions = fs::read_dir(self.target_dir()).into_iter().flatten();
@@ -186,7 +201,13 @@ impl Zipper {
         };
         let version = |row: &String| {
             let fields: Vec<_> = row.split('\t').collect();
-            format!("{}:{} {}-{}", fields[0], fields[1], number(fields[2]), number(fields[3]))
+            format!(
+                "{}:{} {}-{}",
+                fields[0],
+                fields[1],
+                number(fields[2]),
+                number(fields[3])
+            )
         };
         let mut versions: Vec<_> = self.rows(query).iter().map(version).collect();
         versions.sort();
@@ -207,13 +228,25 @@ impl Zipper {
         let state = self.path("warehouse/_lalian");
         let files = files_below(&self.path("warehouse")).into_iter();
         let files = files.filter(|file| !file.starts_with(&state));
-        files.map(|file| (file.clone(), fs::read(file).unwrap())).collect()
+        files
+            .map(|file| (file.clone(), fs::read(file).unwrap()))
+            .collect()
     }
 }
 
 pub fn files_below(directory: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
-    paths.flat_map(|path| if path.is_dir() { files_below(&path) } else { vec![path] }).collect()
+    let paths = fs::read_dir(directory)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    paths
+        .flat_map(|path| {
+            if path.is_dir() {
+                files_below(&path)
+            } else {
+                vec![path]
+            }
+        })
+        .collect()
 }
 
 /// Asserts that a run succeeded and built no day.

@@ -80,10 +80,14 @@ impl FromStr for Template {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let found = Self::ALL.into_iter().find(|template| template.name() == name);
+        let found = Self::ALL
+            .into_iter()
+            .find(|template| template.name() == name);
         found.ok_or_else(|| {
             let names = Self::ALL.map(Self::name).join(", ");
-            Error::Usage(format!("there is no template `{name}`; choose one of {names}"))
+            Error::Usage(format!(
+                "there is no template `{name}`; choose one of {names}"
+            ))
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod bad_days;
 mod edits;
+mod meanwhile;
 mod questions;
 mod repairs;
 mod scheduling;

@@ -12,8 +12,13 @@ fn as_of_gives_one_row_at_each_edge_with_both_kinds_of_end() {
         zipper.edit(zipper.script("merge"), "1)", days_before);
         zipper.set("end_inclusive", inclusive).run(&[]).ok();
         for (day, version) in [(1, "1\tA"), (2, "1\tA"), (3, "1\tB")] {
-            let rows = zipper.lalian(&["snapshot", "user_history", "--as-of", &d(day)]).rows();
-            assert!(matches!(&rows[..], [row] if row.starts_with(version)), "{day}: {rows:?}");
+            let rows = zipper
+                .lalian(&["snapshot", "user_history", "--as-of", &d(day)])
+                .rows();
+            assert!(
+                matches!(&rows[..], [row] if row.starts_with(version)),
+                "{day}: {rows:?}"
+            );
         }
     }
 }
@@ -21,7 +26,9 @@ fn as_of_gives_one_row_at_each_edge_with_both_kinds_of_end() {
 #[test]
 fn as_of_a_day_that_is_not_built_is_an_error() {
     let zipper = Zipper::built(LEFT_JOIN, &["1:A"]);
-    let ran = zipper.lalian(&["snapshot", "user_history", "--as-of", &d(2)]).says(&d(1));
+    let ran = zipper
+        .lalian(&["snapshot", "user_history", "--as-of", &d(2)])
+        .says(&d(1));
     assert!(ran.code != Some(0) && ran.stdout.is_empty(), "{ran:?}");
 }
 
@@ -30,10 +37,24 @@ fn the_last_second_of_9999_survives_in_a_timestamp() {
     const OPEN: &str = "9999-12-31 23:59:59";
     let zipper = Zipper::new(LEFT_JOIN, &["1:A", "1:B", "2:C"]);
     zipper.edit("sql/tables.sql", "string COMMENT", "timestamp COMMENT");
-    for file in ["lalian.toml".to_owned(), zipper.script("init"), zipper.script("merge")] {
+    for file in [
+        "lalian.toml".to_owned(),
+        zipper.script("init"),
+        zipper.script("merge"),
+    ] {
         zipper.edit(file, "9999-12-31", OPEN);
     }
-    zipper.edit(zipper.script("merge"), "date_sub('${dt}', 1)", "cast('${dt}' AS timestamp)");
+    let new_rows = format!("cast(dt AS timestamp), cast('{OPEN}' AS timestamp)");
+    zipper.edit(
+        zipper.script("merge"),
+        &format!("dt AS start_date, '{OPEN}' AS end_date"),
+        &new_rows,
+    );
+    zipper.edit(
+        zipper.script("merge"),
+        "date_sub('${dt}', 1)",
+        "cast('${dt}' AS timestamp)",
+    );
     zipper.set("end_inclusive", "false").run(&[]).ok();
     let current = zipper.lalian(&["snapshot", "user_history"]).sorted_rows();
     let row = |row: &str, day| format!("{row}\tbasic\t{} 00:00:00\t{OPEN}", d(day));
@@ -43,18 +64,30 @@ fn the_last_second_of_9999_survives_in_a_timestamp() {
 #[test]
 fn a_partition_value_that_looks_like_a_path_stays_text() {
     let project = Sandbox::new();
-    project.sql("CREATE TABLE t (x int) PARTITIONED BY (p string)").ok();
-    project.sql("INSERT INTO t PARTITION (p) SELECT 1, '../x'").ok();
+    project
+        .sql("CREATE TABLE t (x int) PARTITIONED BY (p string)")
+        .ok();
+    project
+        .sql("INSERT INTO t PARTITION (p) SELECT 1, '../x'")
+        .ok();
     assert_eq!(project.rows("SELECT * FROM t"), ["1\t../x"]);
     let names = fs::read_dir(project.path("warehouse/t")).unwrap();
-    assert_eq!(names.map(|entry| entry.unwrap().file_name()).collect::<Vec<_>>(), ["p=..%2Fx"]);
+    assert_eq!(
+        names
+            .map(|entry| entry.unwrap().file_name())
+            .collect::<Vec<_>>(),
+        ["p=..%2Fx"]
+    );
 }
 
 #[test]
 fn a_key_that_looks_like_sql_stays_text() {
     const KEY: &str = "' OR 1=1";
     let zipper = Zipper::new(LEFT_JOIN, &["1:A"]);
-    zipper.write(zipper.source_day(1).join("more"), format!("{KEY}\tB\tbasic\n"));
+    zipper.write(
+        zipper.source_day(1).join("more"),
+        format!("{KEY}\tB\tbasic\n"),
+    );
     zipper.run(&[]).ok();
     let rows = zipper.lalian(&["history", "user_history", KEY]).rows();
     assert_eq!(rows, [format!("{KEY}\tB\tbasic\t{}\t9999-12-31", d(1))]);

@@ -12,7 +12,8 @@ fn a_corrected_day_is_rebuilt_with_those_after_it() {
     for shape in SHAPES {
         let zipper = Zipper::built(shape, &ABC);
         let ran = zipper.deliver(2, "1:X").run(&[]).ok();
-        ran.says(&format!("rebuilding {} to {}", d(2), d(3))).says("changed in the file rows");
+        ran.says(&format!("rebuilding {} to {}", d(2), d(3)))
+            .says("changed in the file rows");
         zipper.holds(&["1:A 1-1", "1:X 2-2", "1:C 3-"]);
     }
 }
@@ -23,7 +24,10 @@ fn a_correction_that_keeps_the_size_and_the_time_is_noticed() {
     let file = zipper.source_day(3).join("rows");
     let modified = file.metadata().unwrap().modified().unwrap();
     zipper.deliver(3, "1:X");
-    fs::File::open(&file).unwrap().set_modified(modified).unwrap();
+    fs::File::open(&file)
+        .unwrap()
+        .set_modified(modified)
+        .unwrap();
     zipper.run(&[]).ok();
     zipper.holds(&["1:A 1-1", "1:B 2-2", "1:X 3-"]);
 }
@@ -31,7 +35,11 @@ fn a_correction_that_keeps_the_size_and_the_time_is_noticed() {
 #[test]
 fn a_file_added_to_a_built_day_rebuilds_from_it() {
     let zipper = Zipper::built(LAG, &ABC);
-    zipper.deliver_as(2, "more", "2:B").run(&[]).ok().says(&format!("rebuilding {}", d(2)));
+    zipper
+        .deliver_as(2, "more", "2:B")
+        .run(&[])
+        .ok()
+        .says(&format!("rebuilding {}", d(2)));
     zipper.holds(&["1:A 1-1", "1:B 2-2", "1:C 3-", "2:B 2-"]);
 }
 
@@ -39,7 +47,11 @@ fn a_file_added_to_a_built_day_rebuilds_from_it() {
 fn a_gap_is_waited_for_unless_allowed_and_is_then_worked_in() {
     for shape in [LAG, LEFT_JOIN] {
         let zipper = Zipper::new(shape, &["1:A"]);
-        zipper.deliver(3, "1:C").run(&[]).exits(75).says(&format!("--accept {}", d(2)));
+        zipper
+            .deliver(3, "1:C")
+            .run(&[])
+            .exits(75)
+            .says(&format!("--accept {}", d(2)));
         zipper.holds(&["1:A 1-"]);
         zipper.set("allow_gaps", "true").run(&[]).ok();
         zipper.holds(&["1:A 1-2", "1:C 3-"]);
@@ -60,7 +72,11 @@ fn a_late_day_before_the_first_moves_the_start_back() {
 fn a_stray_day_long_before_the_first_can_be_left_out() {
     let zipper = Zipper::new(LEFT_JOIN, &[]);
     zipper.deliver(9, "1:B").run(&[]).ok();
-    zipper.deliver(1, "1:A").run(&[]).exits(75).says(&format!("--accept {}", d(1)));
+    zipper
+        .deliver(1, "1:A")
+        .run(&[])
+        .exits(75)
+        .says(&format!("--accept {}", d(1)));
     zipper.run(&["--accept", &d(1)]).ok();
     zipper.deliver(9, "1:X").run(&[]).ok();
     builds_nothing(zipper.run(&[]));
@@ -94,7 +110,10 @@ fn expired_source_days_leave_the_history_and_show_in_status() {
     zipper.deliver_as(2, "more", "2:B").run(&[]).ok();
     fs::remove_file(zipper.expire(1).source_day(2).join("more")).unwrap();
     builds_nothing(zipper.run(&[]));
-    zipper.lalian(&["status"]).ok().prints(&format!("{} to {}", d(1), d(2)));
+    zipper
+        .lalian(&["status"])
+        .ok()
+        .prints(&format!("{} to {}", d(1), d(2)));
     zipper.holds(&["1:A 1-1", "1:B 2-2", "1:C 3-", "2:B 2-"]);
 }
 
@@ -104,7 +123,11 @@ fn a_rebuild_that_needs_a_lost_day_is_refused_until_the_correction_is_let_go() {
         let zipper = Zipper::built(shape, &ABC);
         zipper.expire(2).deliver(1, "1:X").deliver(4, "1:D");
         let before = zipper.tables();
-        zipper.run(&[]).exits(1).says(&d(2)).says(&format!("--accept {}", d(1)));
+        zipper
+            .run(&[])
+            .exits(1)
+            .says(&d(2))
+            .says(&format!("--accept {}", d(1)));
         assert_eq!(zipper.tables(), before);
         zipper.run(&["--accept", &d(1)]).ok().says("left out");
         builds_nothing(zipper.run(&[]));
@@ -115,7 +138,11 @@ fn a_rebuild_that_needs_a_lost_day_is_refused_until_the_correction_is_let_go() {
 #[test]
 fn a_rebuild_goes_without_a_lost_day_that_is_accepted() {
     let zipper = Zipper::built(LEFT_JOIN, &ABC);
-    zipper.expire(2).deliver(1, "1:X").run(&["--accept", &d(2)]).ok();
+    zipper
+        .expire(2)
+        .deliver(1, "1:X")
+        .run(&["--accept", &d(2)])
+        .ok();
     zipper.holds(&["1:X 1-2", "1:C 3-"]);
 }
 
@@ -124,10 +151,20 @@ fn a_correction_after_the_expired_days_starts_from_a_kept_day_or_not_at_all() {
     for shape in [LAG, LEFT_JOIN] {
         let zipper = Zipper::new(shape, &["1:A 2:A", "1:B", "1:C"]);
         zipper.set("keep_days", "2").run(&[]).ok();
-        zipper.expire(1).expire(2).deliver(3, "1:X").deliver(4, "1:D").run(&[]).ok();
+        zipper
+            .expire(1)
+            .expire(2)
+            .deliver(3, "1:X")
+            .deliver(4, "1:D")
+            .run(&[])
+            .ok();
         let repaired = ["1:A 1-1", "1:B 2-2", "1:X 3-3", "1:D 4-", "2:A 1-"];
         zipper.holds(&repaired);
-        zipper.deliver(3, "1:Y").run(&[]).exits(1).says("cannot rebuild");
+        zipper
+            .deliver(3, "1:Y")
+            .run(&[])
+            .exits(1)
+            .says("cannot rebuild");
         zipper.holds(&repaired);
     }
 }
@@ -136,8 +173,15 @@ fn a_correction_after_the_expired_days_starts_from_a_kept_day_or_not_at_all() {
 fn keep_days_removes_old_partitions_and_a_rebuild_then_starts_from_init() {
     let zipper = Zipper::new(LAG, &ABC);
     zipper.set("keep_days", "1").run(&[]).ok();
-    zipper.deliver(2, "1:X").run(&[]).ok().says(&format!("rebuilding {}", d(1)));
-    assert_eq!([1, 2, 3].map(|day| zipper.partition(day).exists()), [false, false, true]);
+    zipper
+        .deliver(2, "1:X")
+        .run(&[])
+        .ok()
+        .says(&format!("rebuilding {}", d(1)));
+    assert_eq!(
+        [1, 2, 3].map(|day| zipper.partition(day).exists()),
+        [false, false, true]
+    );
     zipper.holds(&["1:A 1-1", "1:X 2-2", "1:C 3-"]);
 }
 
@@ -151,7 +195,27 @@ fn a_rebuild_takes_back_what_the_sql_wrote_to_other_tables() {
     }
     zipper.run(&[]).ok();
     zipper.deliver(2, "1:X").run(&[]).ok();
-    assert_eq!(zipper.sql("SELECT * FROM seen").sorted_rows(), ["A", "C", "X"]);
+    assert_eq!(
+        zipper.sql("SELECT * FROM seen").sorted_rows(),
+        ["A", "C", "X"]
+    );
     zipper.deliver(1, "1:Y").run(&[]).ok();
-    assert_eq!(zipper.sql("SELECT * FROM seen").sorted_rows(), ["C", "X", "Y"]);
+    assert_eq!(
+        zipper.sql("SELECT * FROM seen").sorted_rows(),
+        ["C", "X", "Y"]
+    );
+}
+
+#[test]
+fn an_accepted_gap_that_was_filled_and_has_expired_is_lost_like_any_day() {
+    let zipper = Zipper::new(LEFT_JOIN, &["1:A"]);
+    zipper.run(&["--accept", &d(2)]).ok();
+    zipper.deliver(2, "1:B").run(&[]).ok();
+    zipper
+        .expire(2)
+        .deliver(1, "1:X")
+        .run(&[])
+        .exits(1)
+        .says("lost files");
+    zipper.holds(&["1:A 1-1", "1:B 2-"]);
 }

@@ -10,7 +10,9 @@ use crate::zipper::{LAG, LEFT_JOIN, SHAPES, Zipper, builds_nothing, d};
 fn every_template_checks_builds_and_passes_its_audits_as_written() {
     for shape in SHAPES {
         let project = Sandbox::new();
-        project.lalian(&["init", ".", "--template", shape.template]).ok();
+        project
+            .lalian(&["init", ".", "--template", shape.template])
+            .ok();
         let checked = project.lalian(&["check"]).ok();
         assert!(!checked.stderr.contains("warning:"), "{}", checked.stderr);
         project.lalian(&["run"]).ok().says("built 2024-03-04");
@@ -32,10 +34,17 @@ fn a_second_run_changes_nothing() {
 #[test]
 fn of_two_runs_that_start_together_one_builds() {
     let zipper = Zipper::new(LEFT_JOIN, &["1:A", "1:B", "1:C"]);
-    let start = || zipper.command(&["run"]).stderr(Stdio::piped()).spawn().unwrap();
+    let start = || {
+        zipper
+            .command(&["run"])
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
+    };
     let runs = [start(), start()].map(|run| Ran::from(run.wait_with_output().unwrap()));
-    let (builders, others): (Vec<_>, Vec<_>) =
-        runs.iter().partition(|ran| ran.stderr.contains(&format!("built {}", d(1))));
+    let (builders, others): (Vec<_>, Vec<_>) = runs
+        .iter()
+        .partition(|ran| ran.stderr.contains(&format!("built {}", d(1))));
     assert_eq!((builders.len(), builders[0].code), (1, Some(0)), "{runs:?}");
     assert!(matches!(others[0].code, Some(0 | 75)), "{runs:?}");
     zipper.holds(&["1:A 1-1", "1:B 2-2", "1:C 3-"]);
@@ -51,7 +60,9 @@ fn through_waits_for_a_day_that_is_absent_or_being_copied() {
     let day = zipper.source_day(3);
     fs::create_dir_all(&day).unwrap();
     through().exits(75).says("has not arrived");
-    zipper.deliver(3, "1:C").deliver_as(3, "more._COPYING_", "2:C");
+    zipper
+        .deliver(3, "1:C")
+        .deliver_as(3, "more._COPYING_", "2:C");
     through().exits(75).says("being copied");
     builds_nothing(zipper.run(&[]));
     fs::rename(day.join("more._COPYING_"), day.join("more")).unwrap();
@@ -78,7 +89,11 @@ fn a_day_needs_its_ready_marker_and_may_hold_nothing_else() {
 fn a_day_after_today_is_built_only_when_through_reaches_it() {
     const NEXT_CENTURY: u32 = 40_000;
     let zipper = Zipper::new(LEFT_JOIN, &["1:A"]);
-    zipper.set("allow_gaps", "true").deliver(NEXT_CENTURY, "2:B").run(&[]).ok();
+    zipper
+        .set("allow_gaps", "true")
+        .deliver(NEXT_CENTURY, "2:B")
+        .run(&[])
+        .ok();
     zipper.holds(&["1:A 1-"]);
     zipper.run(&["--through", &d(NEXT_CENTURY)]).ok();
     zipper.holds(&["1:A 1-", "2:B 40000-"]);
@@ -87,9 +102,15 @@ fn a_day_after_today_is_built_only_when_through_reaches_it() {
 #[test]
 fn init_day_last_is_fixed_by_the_first_build() {
     let zipper = Zipper::new(LAG, &["1:A", "1:B", "1:C"]);
-    zipper.set("init_day", "'last'").run(&["--through", &d(2)]).ok();
+    zipper
+        .set("init_day", "'last'")
+        .run(&["--through", &d(2)])
+        .ok();
     zipper.deliver(1, "1:X").run(&[]).ok();
-    assert_eq!([1, 2, 3].map(|day| zipper.partition(day).exists()), [false, true, true]);
+    assert_eq!(
+        [1, 2, 3].map(|day| zipper.partition(day).exists()),
+        [false, true, true]
+    );
     zipper.holds(&["1:X 1-1", "1:B 2-2", "1:C 3-"]);
 }
 
@@ -107,7 +128,10 @@ fn a_dry_run_changes_no_table_on_good_days_or_bad() {
         for (rows, code) in [("1:C", 0), ("1:C 1:D", 3)] {
             zipper.deliver(1, "1:X").deliver(2, "1:B").deliver(3, rows);
             let before = zipper.tables();
-            zipper.run(&["--dry-run"]).exits(code).says(&format!("built {}", d(2)));
+            zipper
+                .run(&["--dry-run"])
+                .exits(code)
+                .says(&format!("built {}", d(2)));
             assert_eq!(zipper.tables(), before);
         }
         zipper.holds(&["1:A 1-"]);

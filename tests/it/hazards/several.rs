@@ -9,10 +9,16 @@ fn chain(days: &[&str], upstream_key: (&str, &str)) -> Zipper {
     let downstream = "[pipeline.buyers]\nsources = ['order_history']\ntarget = 'buyers'\n\
         key = ['id']\nstart = 's'\nend = 'e'\nday_format = 'yyyyMMdd'\nend_inclusive = false\n";
     zipper.write("lalian.toml", zipper.read("lalian.toml") + downstream);
-    zipper.write("sql/buyers.sql", "CREATE TABLE buyers (id string, name string, s string, e string)");
+    zipper.write(
+        "sql/buyers.sql",
+        "CREATE TABLE buyers (id string, name string, s string, e string)",
+    );
     let today = "SELECT order_id, lower(customer_id), dt, NULL FROM order_history \
         WHERE dt = '${dt}' AND start_date = dt";
-    zipper.write("sql/buyers/init.sql", format!("INSERT OVERWRITE TABLE buyers {today}"));
+    zipper.write(
+        "sql/buyers/init.sql",
+        format!("INSERT OVERWRITE TABLE buyers {today}"),
+    );
     let merge = format!(
         "INSERT OVERWRITE TABLE buyers SELECT id, name, s, lead(s) OVER (PARTITION BY id ORDER BY s) \
          FROM (SELECT * FROM buyers UNION ALL {today}) versions"
@@ -28,11 +34,17 @@ fn buyers(zipper: &Zipper) -> Vec<String> {
 #[test]
 fn a_repair_upstream_reaches_downstream() {
     let zipper = chain(&["1:A", "1:B", "1:C"], ("allow_gaps", "false"));
-    zipper.run(&["--dry-run"]).ok().says(&format!("buyers: built {}", d(3)));
+    zipper
+        .run(&["--dry-run"])
+        .ok()
+        .says(&format!("buyers: built {}", d(3)));
     zipper.run(&[]).ok();
     zipper.deliver(2, "1:X").run(&["order_history"]).ok();
     assert_eq!(buyers(&zipper), ["1:a 1-2", "1:b 2-3", "1:c 3-"]);
-    zipper.run(&[]).ok().says(&format!("buyers: rebuilding {}", d(2)));
+    zipper
+        .run(&[])
+        .ok()
+        .says(&format!("buyers: rebuilding {}", d(2)));
     assert_eq!(buyers(&zipper), ["1:a 1-2", "1:c 3-", "1:x 2-3"]);
     builds_nothing(zipper.run(&[]));
 }
@@ -43,7 +55,10 @@ fn keep_days_spares_a_partition_until_it_has_been_read_downstream() {
     zipper.run(&[]).ok();
     zipper.deliver(2, "1:X").run(&[]).ok();
     assert_eq!(buyers(&zipper), ["1:a 1-2", "1:c 3-", "1:x 2-3"]);
-    assert_eq!([1, 2, 3].map(|day| zipper.partition(day).exists()), [false, false, true]);
+    assert_eq!(
+        [1, 2, 3].map(|day| zipper.partition(day).exists()),
+        [false, false, true]
+    );
 }
 
 #[test]
@@ -68,14 +83,23 @@ fn a_source_added_later_is_waited_for_from_then_on() {
     let tables = "CREATE TABLE extra (user_id string, name string, tier string) \
         PARTITIONED BY (dt string, hour int) ROW FORMAT DELIMITED FIELDS TERMINATED BY ','";
     zipper.write("sql/extra.sql", tables);
-    let both = "FROM (SELECT * FROM user_changes UNION ALL SELECT user_id, name, tier, dt FROM extra) u";
+    let both =
+        "FROM (SELECT * FROM user_changes UNION ALL SELECT user_id, name, tier, dt FROM extra) u";
     zipper.edit(zipper.script("merge"), "FROM user_changes", both);
     let deliver = |day, hour: u32, row: &str| {
-        zipper.write(format!("warehouse/extra/dt={}/hour={hour}/rows", d(day)), row);
+        zipper.write(
+            format!("warehouse/extra/dt={}/hour={hour}/rows", d(day)),
+            row,
+        );
     };
     deliver(1, 0, "2,old,x");
-    zipper.set("sources", "['user_changes', 'extra']").deliver(2, "1:B");
-    zipper.run(&[]).exits(75).says(&format!("{} of default.extra", d(2)));
+    zipper
+        .set("sources", "['user_changes', 'extra']")
+        .deliver(2, "1:B");
+    zipper
+        .run(&[])
+        .exits(75)
+        .says(&format!("{} of default.extra", d(2)));
     deliver(2, 0, "2,E,x");
     zipper.run(&[]).ok();
     deliver(2, 1, "3,F,x");

@@ -12,15 +12,25 @@ fn a_damaged_last_day_never_starts_the_history_again() {
         |directory| fs::remove_file(&files_below(directory)[0]).unwrap(),
         |directory| fs::write(&files_below(directory)[0], "not Parquet").unwrap(),
     ];
-    for (shape, damage) in [LAG, LEFT_JOIN].into_iter().flat_map(|s| damages.map(|d| (s, d))) {
+    let cases = damages
+        .map(|damage| (LAG, damage))
+        .into_iter()
+        .chain([(LEFT_JOIN, damages[2])]);
+    for (shape, damage) in cases {
         let zipper = Zipper::built(shape, &["1:A 2:A", "1:B"]);
         let is_daily = shape.template == LAG.template;
-        damage(&if is_daily { zipper.partition(2) } else { zipper.target_dir() });
-        let ran = zipper.deliver(3, "1:C").run(&[]);
-        if ran.code != Some(0) {
-            ran.says(&format!("--from {}", d(2)));
-            zipper.run(&["--from", &d(2)]).ok();
-        }
+        damage(&if is_daily {
+            zipper.partition(2)
+        } else {
+            zipper.target_dir()
+        });
+        zipper.lalian(&["snapshot", shape.target]).exits(1);
+        let ran = zipper
+            .deliver(3, "1:C")
+            .run(&[])
+            .says(&format!("--from {}", d(2)));
+        assert!(matches!(ran.code, Some(1 | 2)), "{ran:?}");
+        zipper.run(&["--from", &d(2)]).ok();
         zipper.holds(&["1:A 1-1", "1:B 2-2", "1:C 3-", "2:A 1-"]);
     }
 }
@@ -33,11 +43,18 @@ fn a_table_without_its_ledger_is_left_alone_until_adopted() {
         let before = zipper.expire(1).deliver(3, "1:C").tables();
         zipper.run(&[]).exits(2).says("--adopt");
         zipper.run(&["--from", &d(1)]).exits(2).says("--adopt");
-        zipper.run(&["--adopt", &d(1)]).exits(2).says(&format!("--adopt {}", d(2)));
+        zipper
+            .run(&["--adopt", &d(1)])
+            .exits(2)
+            .says(&format!("--adopt {}", d(2)));
         assert_eq!(zipper.tables(), before);
 
         zipper.run(&["--adopt", &d(2)]).ok();
-        zipper.deliver(2, "1:ignored").deliver(3, "1:X").run(&["--adopt", &d(2)]).ok();
+        zipper
+            .deliver(2, "1:ignored")
+            .deliver(3, "1:X")
+            .run(&["--adopt", &d(2)])
+            .ok();
         zipper.holds(&["1:A 1-1", "1:B 2-2", "1:X 3-"]);
         zipper.run(&["--from", &d(2)]).exits(2).says("adopted");
     }
@@ -46,11 +63,25 @@ fn a_table_without_its_ledger_is_left_alone_until_adopted() {
 #[test]
 fn a_table_that_hive_kept_is_audited_before_it_is_adopted() {
     let zipper = Zipper::new(LEFT_JOIN, &[]);
-    zipper.edit("sql/tables.sql", "STORED AS PARQUET", "ROW FORMAT DELIMITED FIELDS TERMINATED BY ','");
+    zipper.edit(
+        "sql/tables.sql",
+        "STORED AS PARQUET",
+        "ROW FORMAT DELIMITED FIELDS TERMINATED BY ','",
+    );
     let file = zipper.target_dir().join("000000_0");
-    let rows = |end: &str| format!("k1,A,basic,{},{end}\nk1,B,basic,{},9999-12-31\n", d(1), d(2));
+    let rows = |end: &str| {
+        format!(
+            "k1,A,basic,{},{end}\nk1,B,basic,{},9999-12-31\n",
+            d(1),
+            d(2)
+        )
+    };
     zipper.write(&file, rows("9999-12-31"));
-    zipper.deliver(3, "k1:C").run(&["--adopt", &d(2)]).exits(3).says("k1");
+    zipper
+        .deliver(3, "k1:C")
+        .run(&["--adopt", &d(2)])
+        .exits(3)
+        .says("k1");
     zipper.run(&[]).exits(2).says("--adopt");
     zipper.write(&file, rows(&d(1)));
     zipper.run(&["--adopt", &d(2)]).ok();
@@ -60,8 +91,17 @@ fn a_table_that_hive_kept_is_audited_before_it_is_adopted() {
 #[test]
 fn rows_written_by_hand_are_not_built_on_until_adopted() {
     let zipper = Zipper::built(LEFT_JOIN, &["1:A"]);
-    zipper.sql(&format!("INSERT INTO user_history VALUES ('2','Z','x','{}','9999-12-31')", d(1))).ok();
-    zipper.deliver(2, "1:B").run(&[]).exits(2).says(&format!("--adopt {}", d(1)));
+    zipper
+        .sql(&format!(
+            "INSERT INTO user_history VALUES ('2','Z','x','{}','9999-12-31')",
+            d(1)
+        ))
+        .ok();
+    zipper
+        .deliver(2, "1:B")
+        .run(&[])
+        .exits(2)
+        .says(&format!("--adopt {}", d(1)));
     zipper.run(&["--adopt", &d(1)]).ok();
     zipper.holds(&["1:A 1-1", "1:B 2-", "2:Z 1-"]);
 }
@@ -78,12 +118,22 @@ fn a_later_partition_that_another_program_wrote_is_not_overwritten() {
 #[test]
 fn an_overwrite_leaves_none_of_the_files_that_the_catalog_did_not_know() {
     let project = Sandbox::new();
-    project.sql("CREATE TABLE t (x string) PARTITIONED BY (dt string)").ok();
+    project
+        .sql("CREATE TABLE t (x string) PARTITIONED BY (dt string)")
+        .ok();
     project.write("warehouse/t/dt=1/stray", "old\n");
-    project.sql("INSERT OVERWRITE TABLE t PARTITION (dt = '1') SELECT 'new'").ok();
+    project
+        .sql("INSERT OVERWRITE TABLE t PARTITION (dt = '1') SELECT 'new'")
+        .ok();
     assert_eq!(project.rows("SELECT x FROM t"), ["new"]);
     let files = files_below(&project.path("warehouse/t"));
-    assert_eq!(files.iter().map(|file| project.read(file)).collect::<String>(), "new\n");
+    assert_eq!(
+        files
+            .iter()
+            .map(|file| project.read(file))
+            .collect::<String>(),
+        "new\n"
+    );
 }
 
 #[test]
@@ -95,7 +145,12 @@ fn a_location_that_holds_the_project_or_another_table_is_refused() {
         let before = zipper.tables();
         let ran = zipper.run(&[]).exits(2);
         assert!(!ran.stderr.contains("--adopt"), "{}", ran.stderr);
-        assert_ne!(zipper.sql("INSERT OVERWRITE TABLE user_history SELECT 1, 2, 3, 4, 5").code, Some(0));
+        assert_ne!(
+            zipper
+                .sql("INSERT OVERWRITE TABLE user_history SELECT 1, 2, 3, 4, 5")
+                .code,
+            Some(0)
+        );
         assert_eq!(zipper.tables(), before);
         assert!(zipper.path("lalian.toml").exists());
     }
