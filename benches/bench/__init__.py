@@ -1,0 +1,1 @@
+"""Times lalian beside its peers, and checks that their results are equal."""
