@@ -65,7 +65,7 @@ pub struct Common {
     /// Threads to work on [default: what the machine or container allows]
     #[arg(long, global = true, value_name = "N", value_parser = threads)]
     pub threads: Option<NonZeroUsize>,
-    /// Memory to use before spilling to disk, such as 1GB [default: likewise]
+    /// Memory to use before spilling to disk, such as 1GB [default: what is allowed]
     #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
     pub memory: Option<u64>,
     /// The form of messages on standard error

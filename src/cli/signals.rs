@@ -8,7 +8,7 @@ use std::io;
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::error::{Error, Result};
 
@@ -69,4 +69,11 @@ impl Signals {
     pub fn last(&self) -> Signal {
         self.last
     }
+}
+
+/// Waits for input on a thread of its own, which a program that is stopping leaves behind.
+pub async fn wait_for<T: Send + 'static>(input: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    let (sender, receiver) = oneshot::channel();
+    std::thread::spawn(move || drop(sender.send(input())));
+    receiver.await.map_err(|_| Error::Interrupted)
 }

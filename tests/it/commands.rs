@@ -118,15 +118,18 @@ fn status_is_text_for_a_person_and_rows_on_request() {
 fn a_signal_stops_a_statement_and_changes_nothing() {
     let sandbox = Sandbox::new();
     sandbox.sql("CREATE TABLE t AS SELECT 1L AS n").ok();
-    let many = "(SELECT explode(split(space(9999), ' ')) AS x)";
+    let many = "(SELECT explode(split(space(499), ' ')) AS x)";
     let endless = format!(
-        "INSERT OVERWRITE TABLE t SELECT count(concat(a.x, b.x, c.x)) FROM {many} a, {many} b, {many} c"
+        "INSERT OVERWRITE TABLE t SELECT count(concat(a.x, b.x, c.x, d.x))
+         FROM {many} a, {many} b, {many} c, {many} d"
     );
     for (signal, code) in [(Signal::INT, 130), (Signal::TERM, 143)] {
         let mut command = sandbox.command(&["sql", "-v", "-e", &endless]);
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let mut messages = BufReader::new(child.stderr.take().unwrap()).lines();
         assert!(messages.next().unwrap().unwrap().starts_with("INSERT"));
+        // Long enough for the join to be under way on most machines; any moment must do.
+        std::thread::sleep(std::time::Duration::from_millis(300));
         kill_process(Pid::from_child(&child), signal).unwrap();
         assert_eq!(messages.next().unwrap().unwrap(), "error: interrupted");
         assert_eq!(child.wait().unwrap().code(), Some(code));

@@ -54,9 +54,13 @@ fn the_examples_show_what_the_program_prints() {
                 let (dir, rest) = part.split_once('\n').unwrap();
                 (folder, part) = (folder.join(dir), rest);
             }
+            if part.is_empty() {
+                continue;
+            }
             let name =
                 format!("{}-{number}", page.file_stem().unwrap().display()).replace('.', "-");
-            let part = part.replace("\n$ ", "\n\n$ ");
+            // trycmd splits each line into words on its own, which would break a quoted query.
+            let part = part.replace("\n> ", " ").replace("\n$ ", "\n\n$ ");
             cases.write(format!("{name}.md"), format!("```console\n{part}\n```\n"));
             symlink(&folder, cases.path(format!("{name}.in"))).unwrap();
             trycmd::TestCases::new()

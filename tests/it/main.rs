@@ -18,3 +18,5 @@ mod questions;
 mod scaffold;
 mod slt;
 mod docs;
+mod incremental;
+mod windows;

@@ -60,7 +60,10 @@ fn parquet_exports_keep_their_types_and_may_gain_a_column() {
     ] {
         sandbox.lalian(&["sql", "-e", query, "-o", file]).ok();
     }
-    init(&sandbox, "shop,item").ok().says("allow_gaps");
+    init(&sandbox, "shop,item")
+        .ok()
+        .says("allow_gaps")
+        .says("left out the column `tags`");
     assert!(sandbox.read("sql/tables.sql").contains("`item` int"));
     assert_eq!(history(&sandbox).len(), 2);
     let diff = sandbox.lalian(&["diff", "in_history", "20240303", "20240304"]);

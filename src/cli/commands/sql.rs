@@ -9,7 +9,7 @@ use super::Context;
 use crate::cli::output::{Output, OutputArgs};
 use crate::cli::prompt;
 use crate::cli::shell::Shell;
-use crate::cli::signals::Signals;
+use crate::cli::signals::{Signals, wait_for};
 use crate::hiveql::quote_name;
 use crate::{Error, Result, Source};
 
@@ -89,16 +89,14 @@ impl Sql {
     }
 }
 
-/// Reads a script on a thread of its own, so that a signal ends the wait for a pipe.
 async fn read(path: &Path) -> Result<Source> {
     let file = (path != Path::new("-")).then(|| path.to_owned());
     let name = file.as_deref().unwrap_or(Path::new("<stdin>")).to_owned();
-    let reading = tokio::task::spawn_blocking(move || match file {
+    let reading = wait_for(move || match file {
         Some(file) => std::fs::read_to_string(file),
         None => io::read_to_string(io::stdin()),
     });
-    let text = reading.await.map_err(Error::io("read", &name))?;
-    let text = text.map_err(Error::io("read", &name))?;
+    let text = reading.await?.map_err(Error::io("read", &name))?;
     let name = name.display().to_string();
     Ok(Source { name, text })
 }

@@ -206,7 +206,8 @@ pub fn framed(widths: &[usize]) -> usize {
 
 /// Narrows the widest columns until all fit in `room`, leaving out the last ones if need be.
 fn fit(mut widths: Vec<usize>, room: usize) -> Vec<usize> {
-    let capped = |widths: &[usize], cap: usize| widths.iter().map(|w| cap.min(*w)).collect::<Vec<_>>();
+    let capped =
+        |widths: &[usize], cap: usize| widths.iter().map(|w| cap.min(*w)).collect::<Vec<_>>();
     while widths.len() > 1 && framed(&capped(&widths, NARROWEST)) > room {
         widths.pop();
     }

@@ -20,7 +20,7 @@ use rustyline::{Behavior, CompletionType, Config, Helper};
 use self::complete::Vocabulary;
 use super::log::Level;
 use super::shell::Shell;
-use super::signals::{Signal, Signals};
+use super::signals::{Signal, Signals, wait_for};
 use crate::hiveql::Script;
 use crate::types::{DEFAULT_DATABASE, TableName};
 use crate::{Error, Result, Session, Source, functions};
@@ -87,7 +87,7 @@ fn editor() -> rustyline::Result<Editor> {
     Editor::with_config(config.build())
 }
 
-/// Waits for a statement on a thread of its own, so that SIGTERM can end the wait.
+/// Waits for a statement. If SIGTERM ends the wait, the terminal is left as it was found.
 async fn read(
     mut editor: Editor,
     session: &Session,
@@ -98,20 +98,18 @@ async fn read(
         database => format!("lalian ({database})> "),
     };
     let mode = tcgetattr(io::stdin());
-    let reading = tokio::task::spawn_blocking(move || {
+    let reading = wait_for(move || {
         let line = editor.readline(&prompt);
         (editor, line)
     });
-    let read = signals
-        .or_stop(async { reading.await.map_err(failed) })
-        .await;
+    let read = signals.or_stop(reading).await;
     if let (Err(_), Ok(mode)) = (&read, mode) {
         let _ = tcsetattr(io::stdin(), OptionalActions::Now, &mode);
     }
     read
 }
 
-fn failed(error: impl std::error::Error + Send + Sync + 'static) -> Error {
+fn failed(error: ReadlineError) -> Error {
     Error::io("read", Path::new("the terminal"))(io::Error::other(error))
 }
 

@@ -20,8 +20,8 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, TryStreamExt, stream};
 
 pub use self::history::{Span, Versions};
-use super::zipper::Zipper;
 use super::history::History;
+use super::zipper::Zipper;
 use super::{Pipeline, Project};
 use crate::error::{Error, Result};
 use crate::session::{Rows, Session, Snapshots};

@@ -73,7 +73,14 @@ impl Exports {
         }
         let layout = Layout::of(newest, encoding)?;
         let key = find_key(key, &layout.columns(newest)?, newest)?;
-        let columns = layout.shared_columns(&paths, &key, &mut notes)?;
+        let mut columns = layout.shared_columns(&paths, &key, &mut notes)?;
+        for Column { name, ty, .. } in columns.extract_if(.., |column| column.ty.is_nested()) {
+            let reason = format!("Hive's SQL cannot compare values of {ty}");
+            if key.contains(&name) {
+                return Err(Error::Usage(format!("`{name}` cannot be a key: {reason}")));
+            }
+            notes.push(format!("left out the column `{name}`: {reason}"));
+        }
         Ok(Self {
             folder,
             days: days.into_iter().collect(),
@@ -131,7 +138,8 @@ fn find_key(typed: &[String], columns: &[Column], file: &Path) -> Result<Vec<Str
         if !names.contains(&&*name) {
             let near = nearest(&name, &names).map(|near| format!(" (did you mean `{near}`?)"));
             return Err(Error::Usage(format!(
-                "{} has no column `{name}`{}; the names at its top are: {}",
+                "{} has no column `{name}`{}; its columns, which in CSV the first line \
+                 must name, are: {}",
                 file.display(),
                 near.unwrap_or_default(),
                 names.join(", ")
