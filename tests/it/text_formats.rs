@@ -42,7 +42,7 @@ impl Text {
 #[test]
 fn ordinary_habits_are_read() {
     let table = Text::new(PEOPLE, COMMAS);
-    let untidy = "\u{feff}ID,Name,CITY\r\n1,云,\\N\r\n\r\nnull,null,\r\n,b,c";
+    let untidy = "\u{feff}ID,Name,CITY\r\n1,云,\\N\r\n\r\n  \nnull,null,\r\n,b,c";
     assert_eq!(
         table.read(untidy).rows(),
         ["1\t云\tNULL", "NULL\tnull\t", "NULL\tb\tc"]
@@ -84,7 +84,7 @@ fn what_hive_would_misread_names_file_line_and_cause() {
         ),
         (
             b"id,name,city\n1,a,b\nid,name,city\n",
-            "line 3: the header appears again",
+            "line 3: a header follows other rows",
         ),
     ];
     for (bytes, cause) in faults {
@@ -206,6 +206,10 @@ fn csv_is_read_right_or_refused() {
             "line 2: a quote in this row is never closed",
         ),
         ("\"1\";\"a\";\"b\"\n", "check separatorChar"),
+        (
+            "Report,,\nid,name,city\n1,a,b\n",
+            "line 2: a header follows other rows",
+        ),
         ("1,C:\\dir,b\n", "'escapeChar'='\\000'"),
     ] {
         table.read(text).exits(1).says(cause);

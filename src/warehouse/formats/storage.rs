@@ -68,6 +68,7 @@ const ORC: Container = Container {
 
 impl Storage {
     /// `STORED AS word`, with nothing else.
+    #[cfg(test)]
     pub fn stored_as(word: &str) -> Self {
         Self {
             stored_as: Some(word.to_owned()),

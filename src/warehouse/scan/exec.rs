@@ -165,11 +165,30 @@ impl ScanExec {
             let batches = reading.open(spec, &files[piece.file], piece.range.clone(), &context);
             Some(batches.unwrap_or_else(|error| stream::iter([Err(error)]).boxed()))
         }));
-        if self.streams() > 1 || self.pieces.len() <= 1 || self.limit.is_some() {
+        let at_once = self.pieces_at_once();
+        if at_once <= 1 {
             return opened.flatten().boxed();
         }
         let started = opened.map(|batches| future::ready(ahead(batches)));
-        started.buffered(self.threads + 1).flatten().boxed()
+        started.buffered(at_once).flatten().boxed()
+    }
+
+    /// How many pieces a stream has under way. A tiny file is mostly waiting, so many of them overlap.
+    fn pieces_at_once(&self) -> usize {
+        if self.pieces.len() <= 1 || self.limit.is_some() {
+            return 1;
+        }
+        let sizes = self
+            .pieces
+            .iter()
+            .map(|piece| piece.range.end - piece.range.start);
+        let mean = sizes.sum::<u64>().div_ceil(self.pieces.len() as u64);
+        let busy = if self.streams() > 1 {
+            1
+        } else {
+            self.threads + 1
+        };
+        busy.max(((256 << 10) / mean).min(32) as usize)
     }
 
     fn rows(&self) -> Precision<usize> {

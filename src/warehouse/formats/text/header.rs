@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::excerpt;
+use crate::types::Column;
 use crate::warehouse::Table;
 
 /// The names of a table's columns, as headers spell them.
@@ -62,6 +63,18 @@ impl Names {
     /// Whether any of `fields` names a column.
     pub fn are_in(&self, fields: &[&str]) -> bool {
         self.named(fields).iter().any(Option::is_some)
+    }
+
+    /// Whether a row's fields are the names of the columns. This is asked of every row.
+    #[inline]
+    pub fn are_all<'a>(&self, field: impl Fn(usize) -> Option<&'a str>) -> bool {
+        let columns = &self.table.columns;
+        let is_name = |(at, column): (usize, &Column)| {
+            field(at).is_some_and(|field| field.eq_ignore_ascii_case(&column.name))
+        };
+        columns.len() > 1
+            && columns.iter().enumerate().all(is_name)
+            && columns.iter().any(|column| column.name.len() > 1)
     }
 
     /// Refuses a header that has a column's name in another column's place.
@@ -130,7 +143,8 @@ impl Names {
                 )),
                 None => Err(format!(
                     "the header {} lacks the column `{name}` of {}; add it to the file, or remove \
-                     it from the table",
+                     it from the table. If this line is a title, count the lines down to the \
+                     header in the table property skip.header.line.count",
                     excerpt(&fields.join(",")),
                     self.table.name
                 )),

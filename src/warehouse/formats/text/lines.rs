@@ -73,7 +73,7 @@ impl BufRead for Feed {
 }
 
 enum Unpacker {
-    Gzip(MultiGzDecoder<Feed>),
+    Gzip(Box<MultiGzDecoder<Feed>>),
     Bzip2(MultiBzDecoder<Feed>),
     Deflate(ZlibDecoder<Feed>),
 }
@@ -132,7 +132,9 @@ impl Lines {
         Self {
             compression,
             unpacker: match compression {
-                Compression::Gzip => Some(Unpacker::Gzip(MultiGzDecoder::new(Feed::default()))),
+                Compression::Gzip => Some(Unpacker::Gzip(Box::new(MultiGzDecoder::new(
+                    Feed::default(),
+                )))),
                 Compression::Bzip2 => Some(Unpacker::Bzip2(MultiBzDecoder::new(Feed::default()))),
                 Compression::Deflate => Some(Unpacker::Deflate(ZlibDecoder::new(Feed::default()))),
                 Compression::None | Compression::Unsupported => None,

@@ -10,6 +10,9 @@ use crate::warehouse::formats::{Piece, ReadRequest};
 /// What people separate fields with.
 const USUAL_SEPARATORS: [char; 6] = ['\t', ',', '\x01', '|', ';', '，'];
 
+const LATE_HEADER: &str = "a header follows other rows; if those are a title, count it and the \
+    header in the table property skip.header.line.count; if files were joined, keep them apart";
+
 /// The fields of a block. They lie in one text, each followed by one byte that is not part of it.
 #[derive(Default)]
 pub(super) struct Records {
@@ -108,6 +111,9 @@ impl Shape {
             let row = records.rows[index];
             let at = row.at as usize;
             let is_data = match self.fields {
+                Some(_) if self.wary && self.names.are_all(|at| records.field(cells, row, at)) => {
+                    Err(LATE_HEADER.to_owned())
+                }
                 Some(fields) => self
                     .is_data(&text.as_bytes()[at..], row, fields)
                     .map_err(|()| self.irregular(line_at(text, at).0, row, fields)),
@@ -131,10 +137,13 @@ impl Shape {
     }
 
     /// Whether the line that `rest` begins with has nothing in it. A spreadsheet writes such a row
-    /// as separators alone.
+    /// as separators alone. Spaces are a value only where they can be a whole row.
     #[inline]
     fn is_blank(&self, rest: &[u8]) -> bool {
-        let is_filler = |byte: u8| self.dialect.quoted && byte == self.dialect.separator;
+        let is_filler = |byte: u8| match byte == self.dialect.separator {
+            true => self.dialect.quoted,
+            false => byte == b' ' && self.positions.len() > 1,
+        };
         let first = rest.iter().find(|&&byte| !is_filler(byte));
         self.wary && matches!(first, None | Some(b'\n' | b'\r'))
     }
@@ -165,8 +174,7 @@ impl Shape {
     #[cold]
     fn irregular(&self, line: &str, row: Row, fields: u32) -> String {
         if self.repeats_header(line.as_bytes()) {
-            return "the header appears again; remove it, or keep the joined files apart"
-                .to_owned();
+            return LATE_HEADER.to_owned();
         }
         let found = self.width(row);
         let advice = if !self.dialect.quoted && line.contains('"') && found > fields {
