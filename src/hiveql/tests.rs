@@ -238,6 +238,14 @@ fn what_hive_rejects_is_rejected() {
                 "among the selected columns",
             ),
             ("select id from t order by «2»", "no column 2"),
+            (
+                "select «id in (select id from u)» from t",
+                "use it in WHERE",
+            ),
+            (
+                "select 1 from t where «nvl(id in (select id from u), true)»",
+                "only by AND, OR and NOT",
+            ),
             ("select 1 from t «join» t", "names two tables"),
             ("select «date '2023-02-29'»", "is not a date"),
             (

@@ -107,3 +107,25 @@ fn a_refusal_stops_the_script_at_its_line() {
         "1\n"
     );
 }
+
+#[test]
+fn not_in_minds_nulls_wherever_it_stands() {
+    let ids = |condition: &str| format!("select id from boats b where {condition} order by id");
+    assert_rows(
+        &ids("id = 1 or port not in (select port from boats where id > 2)"),
+        &["1"],
+    );
+    assert_rows(
+        &ids("id = 3 or port not in (select port from boats where id = 3)"),
+        &["1", "2", "3"],
+    );
+    assert_rows(
+        &ids("not (id > 1 and port in (select port from boats where id = 4))"),
+        &["1"],
+    );
+    assert_rows(&ids("'z' not in (select port from boats)"), &[]);
+    assert_rows(
+        &ids("port not in (select o.port from boats o where o.id = b.id + 1)"),
+        &["2", "4"],
+    );
+}

@@ -155,18 +155,11 @@ impl Binder<'_, '_> {
         }
         let window = self.resolve(window)?;
         let args = self.arguments(call)?;
-        let (partition, mut order) = (
+        let (partition, order) = (
             self.bind_all(&window.partition)?,
             self.sort_keys(&window.order)?,
         );
         self.in_window = false;
-        if order.is_empty()
-            && self.keys.is_empty()
-            && matches!(call.name.text.as_str(), "row_number" | "lag" | "lead")
-        {
-            order = self.input_order.to_vec();
-            self.uses_input_order = true;
-        }
         let over = Over {
             partition,
             order,

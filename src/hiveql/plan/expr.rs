@@ -1,25 +1,20 @@
-//! Turns a written expression into a typed one: names, literals and subqueries.
+//! Turns a written expression into a typed one: its names and its literals.
 //!
 //! Operands are bound before their operator, so each builder sees finished expressions, and an
 //! error is placed at the innermost node that fails.
 
-use std::sync::Arc;
-
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{ExprSchema, ScalarValue, Spans};
-use datafusion::logical_expr::expr::{Exists, InSubquery};
-use datafusion::logical_expr::{
-    Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, SortExpr, Subquery, lit,
-};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, ExprSchemable, SortExpr, lit};
 
 use super::Planner;
-use super::scope::{Scope, columns};
+use super::scope::Scope;
+use super::subquery::{from_outside, mind_nulls};
 use crate::error::{Error, Place, Result};
 use crate::functions;
 use crate::hiveql::Name;
-use crate::hiveql::syntax::{self, Block, Kind, OrderKey, Window};
-use crate::types::{HiveType, type_name};
+use crate::hiveql::syntax::{self, Kind, OrderKey, Window};
+use crate::types::HiveType;
 
 /// Where an expression stands, which decides what it may hold.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -113,6 +108,7 @@ impl Binder<'_, '_> {
     pub fn condition(&mut self, expr: &syntax::Expr) -> Result<Expr> {
         let bound = self.bind(expr)?;
         functions::condition(bound, &self.scope.schema)
+            .and_then(|bound| mind_nulls(bound, &self.scope.schema))
             .map_err(|error| error.at(expr.place.clone()))
     }
 
@@ -183,12 +179,9 @@ impl Binder<'_, '_> {
             Kind::Interval(value, unit) => {
                 functions::interval(self.bind(value)?, unit, &self.scope.schema)
             }
-            Kind::Exists(block) => Ok(Expr::Exists(Exists::new(
-                subquery(self.subquery(block)?),
-                false,
-            ))),
-            Kind::Scalar(block) => Ok(Expr::ScalarSubquery(subquery(self.one_column(block)?))),
-            Kind::InQuery(value, block) => self.in_query(value, block),
+            Kind::Exists(block) => self.exists(block),
+            Kind::Scalar(block) => self.scalar_subquery(block),
+            Kind::InQuery(value, block) => self.in_subquery(value, block),
         }
     }
 
@@ -255,14 +248,7 @@ impl Binder<'_, '_> {
     fn outer_column(&self, relation: Option<&str>, name: &str) -> Result<Option<Expr>> {
         for scope in self.planner.names.outer.iter().rev() {
             if let Some(found) = scope.find(relation, name)? {
-                let correlate = |node| match node {
-                    Expr::Column(column) => {
-                        let field = Arc::clone(scope.schema.field_from_column(&column)?);
-                        Ok(Transformed::yes(Expr::OuterReferenceColumn(field, column)))
-                    }
-                    other => Ok(Transformed::no(other)),
-                };
-                return Ok(Some(found.transform(correlate).data()?));
+                return from_outside(found, &scope.schema).map(Some);
             }
         }
         Ok(None)
@@ -315,63 +301,5 @@ impl Binder<'_, '_> {
         let base = self.bind(base)?;
         self.apply(".", vec![base, lit(&name.text)])
             .map_err(|error| error.at(name.place.clone()))
-    }
-
-    fn subquery(&mut self, block: &Block) -> Result<LogicalPlan> {
-        if !matches!(self.clause, Clause::Where | Clause::Having | Clause::Select) {
-            return Err(self.clause.refuse("a subquery"));
-        }
-        self.planner.names.outer.push(self.scope.clone());
-        let output = self.planner.block(block);
-        self.planner.names.outer.pop();
-        Ok(output?.plan)
-    }
-
-    fn one_column(&mut self, block: &Block) -> Result<LogicalPlan> {
-        let plan = self.subquery(block)?;
-        match plan.schema().fields().len() {
-            1 => Ok(plan),
-            count => Err(Error::invalid(format!(
-                "this subquery must have one column, but it has {count}"
-            ))
-            .at(block.place.clone())),
-        }
-    }
-
-    /// Both sides get the type in which `=` would compare them.
-    fn in_query(&mut self, value: &syntax::Expr, block: &Block) -> Result<Expr> {
-        let (value, mut plan) = (self.bind(value)?, self.one_column(block)?);
-        let (own, other) = (
-            self.type_of(&value)?,
-            plan.schema().field(0).data_type().clone(),
-        );
-        let ty = functions::comparison_type(&own, &other).ok_or_else(|| {
-            Error::invalid(format!(
-                "IN cannot compare {} with {}",
-                type_name(&own),
-                type_name(&other)
-            ))
-        })?;
-        let zone = self.planner.env.zone;
-        if other != ty {
-            let column = functions::convert(columns(&plan).remove(0), &other, &ty, zone)?;
-            plan = LogicalPlanBuilder::from(plan)
-                .project([column.alias("candidate")])?
-                .build()?;
-        }
-        let value = functions::convert(value, &own, &ty, zone)?;
-        Ok(Expr::InSubquery(InSubquery::new(
-            Box::new(value),
-            subquery(plan),
-            false,
-        )))
-    }
-}
-
-fn subquery(plan: LogicalPlan) -> Subquery {
-    Subquery {
-        outer_ref_columns: plan.all_out_ref_exprs(),
-        subquery: Arc::new(plan),
-        spans: Spans::new(),
     }
 }

@@ -12,6 +12,7 @@ mod order;
 mod scope;
 mod select;
 mod sets;
+mod subquery;
 
 use std::mem;
 use std::sync::Arc;

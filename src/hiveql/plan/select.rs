@@ -220,13 +220,22 @@ impl Binder<'_, '_> {
             Grouping::Cube => vec![Expr::GroupingSet(GroupingSet::Cube(keys.clone()))],
             Grouping::Rollup => vec![Expr::GroupingSet(GroupingSet::Rollup(keys.clone()))],
             Grouping::Sets(written) => {
-                let mut sets = Vec::new();
+                let mut sets: Vec<Vec<_>> = Vec::new();
                 for set in written {
                     sets.push(
                         set.iter()
                             .map(|key| self.set_key(key, &mut keys, select))
                             .collect::<Result<_>>()?,
                     );
+                }
+                let unused = |key: &Expr| !sets.iter().flatten().any(|member| member == key);
+                if let Some((_, written)) =
+                    keys.iter().zip(&select.group).find(|(key, _)| unused(key))
+                {
+                    let error = Error::unsupported("a key of GROUP BY that is in no grouping set");
+                    return Err(error
+                        .help("select NULL in its place")
+                        .at(written.place.clone()));
                 }
                 vec![Expr::GroupingSet(GroupingSet::GroupingSets(sets))]
             }

@@ -26,7 +26,6 @@ select 'over groups', port, sum(id) n, rank() over (order by sum(id) desc) from 
 
 select 'collected', port, concat_ws('>', collect_list(cast(id as string))), collect_set(id)
 from (select * from boats distribute by port sort by port, built desc) t group by port order by port;
-select 'numbered', id, row_number() over () n from (select id, built from boats order by built desc) t order by id;
 select 'sort by', id, sort from boats sort by sort desc, id;
 select 'cluster by', built from boats where id < 4 cluster by built;
 select 'nulls last', sort from boats where id > 3 order by sort nulls last;
