@@ -9,6 +9,7 @@ use datafusion::arrow::datatypes::{
     ArrowPrimitiveType, DataType, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
     Int64Type,
 };
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 
 use super::cast::{longs, shared, wrap};
@@ -124,13 +125,13 @@ fn arithmetic(call: &Call, op: Op) -> Result<Expr> {
 }
 
 fn exact(call: &Call, op: Op) -> Result<Expr> {
-    let digits = |at: usize| match call.constant_integer(at) {
-        // A constant counts with the digits that it has, not with those of its type.
-        Ok(value) => Ok(Digits {
-            whole: value.unsigned_abs().checked_ilog10().unwrap_or(0) as i32 + 1,
-            scale: 0,
-        }),
-        Err(_) => Digits::of(&call.types[at]).ok_or_else(|| call.wrong_type(at, "a number")),
+    // A constant counts with the digits that it has, not with those of its type.
+    let digits = |at: usize| match (call.constant(at), call.constant_integer(at)) {
+        (Some(&ScalarValue::Decimal128(Some(value), _, scale)), _) => {
+            Ok(Digits::in_value(value, scale))
+        }
+        (_, Ok(value)) => Ok(Digits::in_value(value.into(), 0)),
+        _ => Digits::of(&call.types[at]).ok_or_else(|| call.wrong_type(at, "a number")),
     };
     let (a, b) = (digits(0)?, digits(1)?);
     let args = vec![

@@ -164,7 +164,7 @@ fn convertible(from: &DataType, to: &DataType) -> bool {
 }
 
 /// What [`convert`] does to the values.
-pub fn convert_array(array: &ArrayRef, to: &DataType, zone: Zone) -> Result<ArrayRef> {
+fn convert_array(array: &ArrayRef, to: &DataType, zone: Zone) -> Result<ArrayRef> {
     use DataType::{Boolean, Date32, Decimal128, Float32, Float64, List, Map, Null, Struct};
     use DataType::{Timestamp, Utf8};
     let convert = |array: &ArrayRef, to: &DataType| convert_array(array, to, zone);

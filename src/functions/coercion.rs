@@ -42,7 +42,11 @@ fn common_nested(a: &HiveType, b: &HiveType) -> Option<HiveType> {
 /// The type in which `a < b` is decided. Text gives way: `'10' > 9` compares doubles.
 pub fn comparison_type(a: &DataType, b: &DataType) -> Option<DataType> {
     let countable = |ty: &DataType| {
-        ty.is_numeric() || is_time(ty) || matches!(ty, DataType::Utf8 | DataType::Boolean)
+        ty.is_numeric()
+            || matches!(
+                ty,
+                DataType::Utf8 | DataType::Boolean | DataType::Timestamp(..)
+            )
     };
     match (a, b) {
         (DataType::Utf8, time) | (time, DataType::Utf8) if is_time(time) => Some(time.clone()),

@@ -11,6 +11,7 @@ use super::cast::{NANOSECONDS, constant_nanos};
 use super::coercion::is_time;
 use super::decimal::Digits;
 use super::kernel::fold;
+use super::once::once;
 use super::{Call, Function, MANY, comparison_type, convert, explicit_cast, null};
 use crate::error::{Error, Result};
 use crate::types::text::parse_double;
@@ -28,7 +29,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("<=>", 2..=2, "a <=> b", |call| {
         compare(call, Operator::IsNotDistinctFrom)
     }),
-    Function::new("between", 3..=3, "x BETWEEN low AND high", between),
+    Function::new("between", 3..=3, "x BETWEEN low AND high", |call| {
+        once(call, 2, between)
+    }),
     Function::new("in", 2..=MANY, "x IN (a, b, ...)", in_list),
     Function::new("isnull", 1..=1, "x IS NULL", |call| {
         Ok(call.arg(0).is_null())
@@ -110,15 +113,20 @@ fn compare(call: &Call, op: Operator) -> Result<Expr> {
 }
 
 fn between(call: &Call) -> Result<Expr> {
-    let mut operands = comparable(call)?;
-    let (value, low, high) = (operands.remove(0), operands.remove(0), operands.remove(0));
-    let inside = fold(value.clone().gt_eq(low.clone())).and(fold(value.lt_eq(high.clone())));
-    // In Hive a NULL end makes the answer NULL even if the other end rules the value out.
-    let open = [low, high].into_iter();
-    let open = open.filter(|end| end.as_literal().is_none_or(ScalarValue::is_null));
-    Ok(match open.map(Expr::is_null).reduce(Expr::or) {
-        Some(open) => fold(inside).or(open.and(UNKNOWN)),
-        None => inside,
+    let end = |op, at| call.call(op, vec![call.arg(0), call.arg(at)]);
+    let (above, below) = (end(">=", 1)?, end("<=", 2)?);
+    let inside = fold(above.clone().and(below.clone()));
+    // Hive does not look at the high end once the low one gives NULL.
+    Ok(match (&above, &below) {
+        (Expr::Literal(ScalarValue::Boolean(None), _), _) => UNKNOWN,
+        (Expr::Literal(..), _) => inside,
+        (Expr::BinaryExpr(low), Expr::BinaryExpr(high))
+            if low.left == high.left
+                && low.right.as_literal().is_some_and(|end| !end.is_null()) =>
+        {
+            inside
+        }
+        _ => inside.or(above.is_null().and(UNKNOWN)),
     })
 }
 

@@ -13,6 +13,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Case, Expr};
 
 use super::kernel::fold;
+use super::once::once;
 use super::{Call, Function, MANY, comparison_type, condition, kernel, null};
 use crate::error::Result;
 
@@ -28,7 +29,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         "case",
         3..=MANY,
         "CASE a WHEN b THEN x ... [ELSE y] END",
-        case,
+        |call| once(call, 1, case),
     ),
     Function::new("coalesce", 1..=MANY, "coalesce(a, b, ...)", coalesce),
     Function::new("nvl", 2..=2, "nvl(value, default)", coalesce),
@@ -36,8 +37,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         branches(call, 0, |at| Ok(call.arg(at).is_not_null()))
     }),
     Function::new("nullif", 2..=2, "nullif(a, b)", |call| {
-        let equal = (call.call("=", call.args.clone())?, null(&call.types[0])?);
-        first_that_holds(vec![equal], Some(call.arg(0)), &call.types[0])
+        once(call, 1, nullif)
     }),
     Function::new("greatest", 2..=MANY, "greatest(a, b, ...)", |call| {
         extreme(call, cmp::gt)
@@ -70,7 +70,16 @@ fn branches(call: &Call, first: usize, test: impl Fn(usize) -> Result<Expr>) -> 
     first_that_holds(pairs.collect::<Result<_>>()?, otherwise, &ty)
 }
 
+fn nullif(call: &Call) -> Result<Expr> {
+    let equal = (call.call("=", call.args.clone())?, null(&call.types[0])?);
+    first_that_holds(vec![equal], Some(call.arg(0)), &call.types[0])
+}
+
 fn coalesce(call: &Call) -> Result<Expr> {
+    once(call, call.args.len() - 1, first_present)
+}
+
+fn first_present(call: &Call) -> Result<Expr> {
     let ty = call.common_type(0..call.args.len())?;
     let mut values = call.convert_all(0..call.args.len(), &ty)?;
     let otherwise = values.pop();

@@ -41,6 +41,19 @@ impl Digits {
         })
     }
 
+    /// Those that one unscaled value needs.
+    pub fn in_value(mut value: i128, scale: i8) -> Self {
+        let mut scale = i32::from(scale);
+        while scale > 0 && value % 10 == 0 {
+            (value, scale) = (value / 10, scale - 1);
+        }
+        let length = value.unsigned_abs().checked_ilog10().unwrap_or(0) as i32 + 1;
+        Self {
+            whole: (length - scale).max(0),
+            scale,
+        }
+    }
+
     /// Enough for the values of both.
     pub fn max(self, other: Self) -> Self {
         Self {

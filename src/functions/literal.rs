@@ -3,6 +3,7 @@
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, lit};
 
+use super::decimal::Digits;
 use crate::error::{Error, Result};
 use crate::types::MAX_PRECISION;
 use crate::types::text::parse_decimal;
@@ -32,15 +33,13 @@ pub fn number(text: &str) -> Result<Expr> {
 /// The number in the narrowest decimal type that holds as many of its digits as any can.
 fn decimal(digits: &str) -> Option<ScalarValue> {
     let mut scales = (0..=MAX_PRECISION as i8).rev();
-    let (mut value, mut scale) =
+    let (value, scale) =
         scales.find_map(|scale| Some((parse_decimal(digits, MAX_PRECISION, scale)?, scale)))?;
-    while scale > 0 && value % 10 == 0 {
-        (value, scale) = (value / 10, scale - 1);
-    }
-    let length = value.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1;
+    let Digits { whole, scale } = Digits::in_value(value, scale);
+    let (precision, scale) = ((whole + scale) as u8, scale as i8);
     Some(ScalarValue::Decimal128(
-        Some(value),
-        length.max(scale as u8),
+        parse_decimal(digits, precision, scale),
+        precision,
         scale,
     ))
 }

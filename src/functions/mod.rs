@@ -41,6 +41,7 @@ mod manual;
 mod mask;
 mod math;
 mod misc;
+mod once;
 mod pattern;
 mod percentile;
 mod radix;
@@ -61,7 +62,7 @@ use crate::types::Zone;
 use call::{Call, Function, MANY};
 use kernel::{kernel, null, volatile_kernel};
 
-pub use cast::{assign, cast, convert, convert_array, explicit_cast};
+pub use cast::{assign, cast, convert, explicit_cast};
 pub use coercion::{common_type, comparison_type, union_type};
 pub use comparison::condition;
 pub use interval::interval;
@@ -136,7 +137,9 @@ pub struct Listed {
 
 fn entries() -> impl Iterator<Item = Listed> {
     fn of<T>(kind: Kind, family: &'static [Function<T>]) -> impl Iterator<Item = Listed> {
-        family.iter().map(move |&Function { name, usage, .. }| Listed { name, usage, kind })
+        family
+            .iter()
+            .map(move |&Function { name, usage, .. }| Listed { name, usage, kind })
     }
     (FAMILIES.iter().flat_map(|family| of(Kind::Scalar, family)))
         .chain(of(Kind::Aggregate, aggregate::FUNCTIONS))
@@ -155,7 +158,10 @@ pub fn list() -> Vec<Listed> {
 pub fn describe(name: &str) -> Result<Listed> {
     let found = entries().find(|function| function.name.eq_ignore_ascii_case(name));
     found.ok_or_else(|| {
-        if LEFT_OUT.split(' ').any(|known| known.eq_ignore_ascii_case(name)) {
+        if LEFT_OUT
+            .split(' ')
+            .any(|known| known.eq_ignore_ascii_case(name))
+        {
             return Error::unsupported(format!("the function `{name}`"));
         }
         Error::invalid(format!("there is no function `{name}`"))
@@ -171,13 +177,27 @@ pub fn call(name: &str, args: Vec<Expr>, schema: &DFSchema, env: &Env) -> Result
 }
 
 /// An expression around an aggregate. `count(*)` has no arguments.
-pub fn aggregate(name: &str, args: Vec<Expr>, distinct: bool, schema: &DFSchema, env: &Env) -> Result<Expr> {
+pub fn aggregate(
+    name: &str,
+    args: Vec<Expr>,
+    distinct: bool,
+    schema: &DFSchema,
+    env: &Env,
+) -> Result<Expr> {
+    let args = aggregate::named_apart(args);
     let aggregate = find(name, aggregate::FUNCTIONS)?.apply(args, schema, env)?;
     aggregate::with_distinct(aggregate, distinct)
 }
 
 /// An expression around a window function, or around an aggregate with OVER.
-pub fn window(name: &str, args: Vec<Expr>, over: Over, schema: &DFSchema, env: &Env) -> Result<Expr> {
+pub fn window(
+    name: &str,
+    args: Vec<Expr>,
+    over: Over,
+    schema: &DFSchema,
+    env: &Env,
+) -> Result<Expr> {
+    let args = aggregate::named_apart(args);
     let family = window::FUNCTIONS.iter().chain(aggregate::FUNCTIONS);
     over.apply(find(name, family)?.apply(args, schema, env)?, schema)
 }

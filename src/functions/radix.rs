@@ -125,7 +125,5 @@ fn rebase<'a>(text: &str, from: i32, to: i32, buffer: &'a mut [u8; 65]) -> Optio
         at -= 1;
         buffer[at] = b'-';
     }
-    str::from_utf8(&buffer[at..])
-        .ok()
-        .filter(|_| !text.is_empty())
+    str::from_utf8(&buffer[at..]).ok()
 }

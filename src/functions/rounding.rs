@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use datafusion::arrow::array::{AsArray, Decimal128Array};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, ExprSchemable};
 
 use super::arithmetic::number_type;
 use super::cast::{longs, shared, wrap};
@@ -89,7 +89,13 @@ impl Mode {
 
 /// `trunc(number[, places])`, which rounds towards zero.
 pub(super) fn truncate(call: &Call) -> Result<Expr> {
-    round(call, Mode::Down)
+    let truncated = round(call, Mode::Down)?;
+    match truncated.get_type(call.schema)? {
+        ty @ DataType::Decimal128(..) => {
+            convert(truncated, &ty, &DataType::Decimal128(38, 18), call.env.zone)
+        }
+        _ => Ok(truncated),
+    }
 }
 
 fn round(call: &Call, mode: Mode) -> Result<Expr> {

@@ -91,8 +91,10 @@ impl Zone {
     /// and the earlier one where they skipped that time.
     pub fn offset_of(self, local: NaiveDateTime) -> ZoneOffset {
         if let Self::Named(tz) = self
-            && local.year() >= FIRST_YEAR
             && let Some(offset) = tz.offset_from_local_datetime(&within_rules(local)).latest()
+            && local
+                .checked_sub_offset(offset.fix())
+                .is_some_and(|utc| utc.year() >= FIRST_YEAR)
         {
             return ZoneOffset::Named(offset);
         }

@@ -43,13 +43,30 @@ pub fn write_double<T: Copy + Debug + LowerExp + Into<f64>>(value: T, out: &mut 
         let _ = write!(out, "{value:?}");
     } else {
         let start = out.len();
-        let _ = write!(out, "{value:e}");
+        let precision = if size_of::<T>() == 4 {
+            f32::MANTISSA_DIGITS
+        } else {
+            f64::MANTISSA_DIGITS
+        };
+        let _ = match whole_digits(wide, precision) {
+            Some(digits) => write!(out, "{digits:e}"),
+            None => write!(out, "{value:e}"),
+        };
         if let Some(at) = out.iter().rposition(|&byte| byte == b'e') {
             let whole = !out[start..].contains(&b'.');
             let mark: &[u8] = if whole { b".0E" } else { b"E" };
             out.splice(at..=at, mark.iter().copied());
         }
     }
+}
+
+/// A whole number that fits in a BIGINT, with the digits that Java keeps of it: not the fewest
+/// that tell it apart, but all those above the error of a type with `precision` bits.
+fn whole_digits(value: f64, precision: u32) -> Option<i128> {
+    let whole = (value.fract() == 0.0 && value.abs() < i64::MAX as f64).then_some(value as i128)?;
+    let error = 1u64 << whole.abs().checked_ilog2()?.saturating_sub(precision + 1);
+    let unit = 10i128.pow(error.ilog10());
+    Some((whole + whole.signum() * unit / 2) / unit * unit)
 }
 
 /// Appends a decimal with every digit of its scale, as a result or a text file shows it: `1.50`.
