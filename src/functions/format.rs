@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bigdecimal::BigDecimal;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringBuilder};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, Utf8Type};
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, lit};
 
 use super::java_format::{Argument, NumberPattern, Printf, Value};
 use super::kernel::kernel;
@@ -63,6 +63,11 @@ fn printf(call: &Call) -> Result<Expr> {
     let mut args = vec![call.text(0)?];
     for (at, ty) in call.types.iter().enumerate().skip(1) {
         args.extend(match ty {
+            // Java shows a timestamp with at least one digit after the point.
+            DataType::Timestamp(..) => {
+                let args = vec![call.arg(at), lit(r":(\d\d)\z"), lit(":$1.0")];
+                [call.call("regexp_replace", args)?, call.arg(at)]
+            }
             DataType::Boolean => [call.text(at)?, call.arg(at)],
             DataType::Decimal128(..) => [
                 call.call("concat", vec![call.double(at)?])?,

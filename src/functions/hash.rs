@@ -45,6 +45,10 @@ fn sha1(call: &Call) -> Result<Expr> {
 }
 
 fn sha2(call: &Call) -> Result<Expr> {
+    // Hive asks Java for "SHA-" and the number.
+    if matches!(call.constant_integer(1), Ok(1)) {
+        return sha1(call);
+    }
     Ok(spark::sha2().call(vec![bytes(call)?, call.integer(1, &HiveType::Int)?]))
 }
 

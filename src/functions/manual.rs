@@ -32,5 +32,8 @@ fn the_manual_lists_every_function() {
     if std::env::var_os("UPDATE_DOCS").is_some() {
         return fs::write(PAGE, wanted).unwrap();
     }
-    assert!(page == wanted, "run `UPDATE_DOCS=1 cargo test the_manual_lists`");
+    assert!(
+        page == wanted,
+        "run `UPDATE_DOCS=1 cargo test the_manual_lists`"
+    );
 }

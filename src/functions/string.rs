@@ -382,7 +382,9 @@ fn ascii(call: &Call) -> Result<Expr> {
 fn chr(call: &Call) -> Result<Expr> {
     Ok(
         Rowwise::new(call.name, [call.cast(0, &HiveType::BigInt)?]).text(|row, out| {
-            out.extend((row.integer(0) >= 0).then_some(char::from(row.integer(0) as u8)));
+            // Hive narrows the code to 16 bits, and has no character for one that is or turns negative.
+            let code = row.integer(0);
+            out.extend((code >= 0 && code as i16 >= 0).then_some(char::from(code as u8)));
             Some(())
         }),
     )

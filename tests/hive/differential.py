@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
 """Runs generated expressions on Hive and on lalian, and prints where their answers differ.
 
-    tests/hive/differential.py --hive hive --lalian 'target/debug/lalian sql'
+    tests/hive/differential.py --hive hive --lalian "$PWD/target/debug/lalian sql"
 
-Both commands are called with `-S -f FILE`, in UTC. The exit code is 1 if an answer differs for a
-reason that known_differences.tsv does not give.
+Both commands are called with `-S -f FILE`, in UTC and in a temporary folder. The exit code is 1 if
+an answer differs for a reason that known_differences.tsv does not give.
 """
 
 import argparse
