@@ -336,3 +336,26 @@ fn partitions_are_read_in_order_and_pruned_unread() {
         .exits(1)
         .says("dt=3/a, line 1");
 }
+
+#[test]
+fn the_default_partition_is_named_in_text_and_null_otherwise() {
+    let table = Text::new("n int", "partitioned by (s string, i int)");
+    let sandbox = &table.0;
+    sandbox.rows("insert into t partition (s, i) values (1, null, null), (2, 'a', 5)");
+    assert_eq!(
+        sandbox.sql("select * from t").sorted_rows(),
+        ["1\t__HIVE_DEFAULT_PARTITION__\tNULL", "2\ta\t5"]
+    );
+    for (filter, rows) in [
+        ("s is null", &[][..]),
+        ("s is not null", &["2"]),
+        ("s <> 'a'", &["1"]),
+        ("i is null", &["1"]),
+    ] {
+        assert_eq!(
+            sandbox.rows(&format!("select n from t where {filter}")),
+            rows,
+            "{filter}"
+        );
+    }
+}

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytesize::ByteSize;
+use datafusion::arrow::array::ArrayRef;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, Statistics};
@@ -25,7 +26,9 @@ use datafusion::physical_plan::{
 };
 use futures::{StreamExt, TryStreamExt, future, stream};
 
+use super::prune;
 use super::read::{Reading, ahead};
+use crate::types::Column;
 use crate::warehouse::formats::Batches;
 use crate::warehouse::{DataFile, Format, Partition, Table};
 
@@ -127,6 +130,21 @@ impl ScanExec {
     /// The partitions that are read, with their files.
     pub fn partitions(&self) -> &[Partition] {
         &self.partitions
+    }
+
+    /// The value that the partition column `column` has in the rows of each of those partitions.
+    pub fn partition_values(&self, column: &Column) -> Result<ArrayRef> {
+        let specs: Vec<_> = self
+            .partitions
+            .iter()
+            .map(|partition| &partition.spec)
+            .collect();
+        Ok(prune::values(
+            self.table(),
+            column,
+            &specs,
+            self.reading.request.strict,
+        )?)
     }
 
     /// Whether every row of those files comes out: the scan has no predicate and no limit.

@@ -16,7 +16,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use datafusion::physical_expr::create_physical_expr;
 
 use crate::error::{Error, Result};
-use crate::types::{Column, PartitionSpec};
+use crate::types::{Column, DEFAULT_PARTITION, PartitionSpec};
 use crate::warehouse::Table;
 use crate::warehouse::formats::parse_values;
 
@@ -90,8 +90,25 @@ pub(super) fn select(
     if kept.logical_null_count() == kept.len() {
         return Ok(Vec::new());
     }
+    let required: Vec<_> = filters.iter().filter_map(required_column).collect();
+    let has_values = |&at: &usize| {
+        let mut pairs = specs[at].pairs().iter();
+        pairs.all(|(column, value)| value.is_some() || !required.contains(&column.as_str()))
+    };
     let kept = as_boolean_array(&kept)?.iter().enumerate();
-    Ok(kept.filter_map(|(at, keep)| keep?.then_some(at)).collect())
+    Ok(kept
+        .filter_map(|(at, keep)| keep?.then_some(at))
+        .filter(has_values)
+        .collect())
+}
+
+/// The column of `column IS NOT NULL`, for which Hive leaves out the default partition even where
+/// its value is text.
+fn required_column(filter: &Expr) -> Option<&str> {
+    match filter {
+        Expr::IsNotNull(value) => Some(&value.try_as_col()?.name),
+        _ => None,
+    }
 }
 
 /// The value of the partition column `column` in each of `specs`.
@@ -101,7 +118,10 @@ pub(super) fn values(
     specs: &[&PartitionSpec],
     strict: bool,
 ) -> Result<ArrayRef> {
-    let texts = specs.iter().map(|spec| spec.get(&column.name));
+    // In a text column Hive shows the default partition by its name, and in any other as NULL.
+    let default = column.ty.is_text().then_some(DEFAULT_PARTITION);
+    let texts = specs.iter().map(|spec| spec.get(&column.name).or(default));
+    let strict = strict && default.is_none();
     parse_values(&column.ty, texts, strict).map_err(|cause| {
         Error::Data(format!(
             "in the partition column `{}` of {}, {cause}; rename that partition's directory, or \
