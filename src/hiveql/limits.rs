@@ -57,7 +57,7 @@ pub(super) const STACKED_DEPTH: Limit = Limit {
 };
 
 pub(super) const EXPRESSION_PARTS: Limit = Limit {
-    most: 200_000,
+    most: 100_000,
     what: "parts in one expression",
     cure: "compute a part in a subquery, or join to a table of the values",
 };

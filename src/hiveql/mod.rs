@@ -29,5 +29,5 @@ pub use lexer::{quote_name, quote_text};
 pub use plan::{PlanOptions, Planned, Relation, Tables, plan_query};
 pub use script::{Parsed, Script};
 pub use statement::*;
-pub use syntax::{AsOf, Query};
+pub use syntax::Query;
 pub use variables::Variables;

@@ -18,13 +18,12 @@ use crate::types::HiveType;
 pub struct Query {
     pub(super) root: Arc<Block>,
     pub(super) tables: Vec<TableRef>,
-    pub(super) snapshots: Vec<AsOf>,
     pub(super) place: Place,
 }
 
 /// A call of `as_of('table', 'day')`.
 #[derive(Debug, Clone)]
-pub struct AsOf {
+pub(super) struct AsOf {
     /// The zipper table.
     pub table: TableRef,
     /// The day as it was typed.
@@ -45,14 +44,9 @@ impl Query {
         self.place.clone()
     }
 
-    /// The tables and views that it names, without its own CTEs.
+    /// The tables and views that it names, also in `as_of`, without its own CTEs.
     pub fn tables(&self) -> Vec<TableRef> {
         self.tables.clone()
-    }
-
-    /// Its calls of `as_of`.
-    pub fn snapshots(&self) -> Vec<AsOf> {
-        self.snapshots.clone()
     }
 }
 

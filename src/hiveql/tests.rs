@@ -395,6 +395,13 @@ fn every_way_to_grow_meets_a_limit() {
             ),
             "joins and lateral views",
         ),
+        (
+            format!(
+                "select {} from t",
+                nest("if(id > 0, 1 + ", "id", ", 0)", 30)
+            ),
+            "parts in one expression",
+        ),
         (ctes(200, "select * from #"), "levels of nesting"),
         (ctes(30, "select a.id from # a, # b"), "SELECTs and joins"),
         (
@@ -457,7 +464,6 @@ fn each_insert_knows_the_tables_that_it_reads() {
     };
     assert_eq!(
         inserts.iter().map(tables).collect::<Vec<_>>(),
-        [vec!["d.a", "b"], vec!["d.a"]]
+        [vec!["d.a", "z", "b"], vec!["d.a", "z"]]
     );
-    assert_eq!(inserts[1].query.snapshots()[0].table.table, "z");
 }

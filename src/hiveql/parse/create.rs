@@ -2,12 +2,12 @@
 
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::Grammar;
 use super::statement::REFUSED_OBJECTS;
+use super::{Grammar, Settings};
 use crate::error::{Error, Result};
 use crate::hiveql::{
     Buckets, CreateDatabase, CreateTable, CreateView, Name, Properties, Statement, Storage,
-    StoredAs, TableRef,
+    StoredAs, TableRef, Variables,
 };
 use crate::types::{Column, HiveType};
 
@@ -107,7 +107,7 @@ impl Grammar<'_> {
         self.expect("AS")?;
         let mark = self.mark();
         // The catalog keeps the text, which must mean the same in a session with other settings.
-        self.settings = (&crate::hiveql::Variables::default()).into();
+        self.settings = Settings::from(&Variables::default());
         let query = self.query()?;
         let sql = self.text.sql()[self.bytes(mark, self.mark() - 1)].to_owned();
         let view = CreateView {

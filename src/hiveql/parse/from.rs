@@ -7,9 +7,9 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::{Grammar, table_ref};
 use crate::error::{Error, Result};
+use crate::hiveql::Name;
 use crate::hiveql::limits::JOINS;
-use crate::hiveql::syntax::{Block, FromClause, JoinOn, Rows};
-use crate::hiveql::{AsOf, Name};
+use crate::hiveql::syntax::{AsOf, Block, FromClause, JoinOn, Rows};
 
 /// What stands between a pair of parentheses, which shows only at its end.
 enum Enclosed {
@@ -121,13 +121,12 @@ impl Grammar<'_> {
         }
         let (rows, table) = if self.peek(1) == &Token::LParen && self.at_identifier() {
             let call = self.as_of()?;
-            self.snapshots.push(call.clone());
             (Rows::AsOf(call.clone()), call.table)
         } else {
             let table = self.table()?;
-            self.tables.push(table.clone());
             (Rows::Table(table.clone()), table)
         };
+        self.tables.push(table.clone());
         self.refuse("", &["TABLESAMPLE"])?;
         let alias = self.alias()?.unwrap_or(Name {
             text: table.table,

@@ -19,7 +19,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use self::dialect::{Hive, RESERVED};
 use super::limits::NESTING;
 use super::text::Text;
-use super::{AsOf, Name, Query, Statement, TableRef, Variables, lexer};
+use super::{Name, Query, Statement, TableRef, Variables, lexer};
 use crate::error::{Error, Place, Result};
 
 /// The settings that change what a query's words mean.
@@ -65,7 +65,6 @@ struct Grammar<'a> {
     tallest: usize,
     /// What the query that is being read has named so far.
     tables: Vec<TableRef>,
-    snapshots: Vec<AsOf>,
 }
 
 impl<'a> Grammar<'a> {
@@ -82,7 +81,6 @@ impl<'a> Grammar<'a> {
             depth: 0,
             tallest: 0,
             tables: Vec::new(),
-            snapshots: Vec::new(),
         })
     }
 

@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::Grammar;
 use crate::error::{Error, Place, Result};
+use crate::hiveql::lexer::is_word_part;
 use crate::hiveql::limits::{NESTING, RELATIONS};
 use crate::hiveql::syntax::{
     Block, Body, Cte, Expr, FromClause, Grouping, Item, Kind, OrderKey, Select, SetOperator,
@@ -37,11 +38,9 @@ impl Grammar<'_> {
     }
 
     fn finish(&self, block: Block, mark: usize) -> Query {
-        let (tables, snapshots) = (self.tables.clone(), self.snapshots.clone());
         Query {
             root: Arc::new(block),
-            tables,
-            snapshots,
+            tables: self.tables.clone(),
             place: self.since(mark),
         }
     }
@@ -55,7 +54,7 @@ impl Grammar<'_> {
             return Ok(Statement::Query(self.finish(block, mark)));
         }
         self.forget_ctes(&ctes, 0);
-        let shared = (self.tables.len(), self.snapshots.len());
+        let shared = self.tables.len();
         let mut inserts = Vec::new();
         while self.at("INSERT") && (from.is_some() || inserts.is_empty()) {
             RELATIONS
@@ -64,8 +63,7 @@ impl Grammar<'_> {
             let insert = self.insert(&ctes, from.clone())?;
             check_same_mode(&insert, &inserts)?;
             inserts.push(insert);
-            self.tables.truncate(shared.0);
-            self.snapshots.truncate(shared.1);
+            self.tables.truncate(shared);
         }
         Ok(Statement::Insert(inserts))
     }
@@ -324,8 +322,7 @@ impl Grammar<'_> {
         let pattern = match self.peek(last) {
             Token::Mul => None,
             Token::Word(word)
-                if self.settings.column_patterns
-                    && !word.value.chars().all(crate::hiveql::lexer::is_word_part) =>
+                if self.settings.column_patterns && !word.value.chars().all(is_word_part) =>
             {
                 Some(word.value.clone())
             }

@@ -60,13 +60,7 @@ impl Binder<'_, '_> {
                 .arguments(call)
                 .and_then(|args| self.apply(name, args))?,
         };
-        // A builder may repeat an argument, so nested calls can double in size at each level.
-        let mut parts = 0;
-        expr.apply(|_| {
-            parts += 1;
-            EXPRESSION_PARTS.check(parts)?;
-            Ok(TreeNodeRecursion::Continue)
-        })?;
+        EXPRESSION_PARTS.check(parts(&expr))?;
         Ok(expr)
     }
 
@@ -265,4 +259,28 @@ fn kind(name: &str) -> Result<functions::Kind> {
         )));
     }
     Ok(functions::describe(name)?.kind)
+}
+
+/// The size of `expr` as DataFusion's planning feels it. That can double with each level of nesting:
+/// a builder may repeat an argument, and the WHENs and THENs of a CASE are typed twice.
+fn parts(expr: &Expr) -> usize {
+    if let Expr::Case(case) = expr {
+        let branches = case
+            .when_then_expr
+            .iter()
+            .map(|(when, then)| parts(when) + parts(then));
+        let others = case
+            .expr
+            .iter()
+            .chain(&case.else_expr)
+            .map(|other| parts(other));
+        return 2 * branches.sum::<usize>() + others.sum::<usize>();
+    }
+    let mut count = 1;
+    // The closure never fails.
+    let _ = expr.apply_children(|child| {
+        count += parts(child);
+        Ok(TreeNodeRecursion::Continue)
+    });
+    count
 }
