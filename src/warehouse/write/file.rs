@@ -56,7 +56,7 @@ impl FileWriter {
         self.rows >= FILE_ROWS || self.file.size() >= FILE_BYTES
     }
 
-    /// Writes out the rows so far, and gives up their memory and the descriptor until the next write.
+    /// Writes out the rows so far, and gives up the descriptor until the next write.
     pub fn rest(&mut self) -> Result<()> {
         self.encoder.flush()?;
         self.file.park();

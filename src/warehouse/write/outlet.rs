@@ -65,7 +65,7 @@ impl Outlet {
         }
     }
 
-    /// Starts to write the waiting rows, once an encoder is free, and to `close` the file after them.
+    /// Starts to write the waiting rows once an encoder is free, and perhaps to `close` the file.
     pub async fn flush(&mut self, destination: &Arc<Destination>, close: bool) -> Result<()> {
         if self.unclosed_rows == 0 {
             return Ok(());

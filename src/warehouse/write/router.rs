@@ -24,8 +24,8 @@ const ROUND_BYTES: usize = 16 << 20;
 const IDLE_BYTES: usize = 3 * ROUND_BYTES;
 /// With fewer rows an idle outlet stays open, since more rows would make another small file.
 const WORTH_CLOSING_ROWS: usize = 20_000;
-/// Open files keep about 500 bytes for each column chunk. Beyond this many, files are closed early.
-const MAX_OPEN_CHUNKS: usize = 200_000;
+/// What an open file keeps for each column chunk. Once those outgrow the budget, files close early.
+const CHUNK_BYTES: usize = 512;
 
 /// A partition, and a group of the layout.
 pub(super) type Key = (PartitionSpec, u32);
@@ -240,7 +240,7 @@ impl Router {
     }
 
     async fn flush(&mut self, key: &Key, close: bool) -> Result<()> {
-        let crowded = self.open_groups * self.to.table.columns.len() > MAX_OPEN_CHUNKS;
+        let crowded = self.open_groups * self.to.table.columns.len() * CHUNK_BYTES > self.to.budget;
         if let Some(outlet) = self.outlets.get_mut(key) {
             self.held -= outlet.bytes;
             self.open_groups -= outlet.unclosed_groups;

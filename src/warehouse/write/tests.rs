@@ -63,7 +63,7 @@ fn destination(directory: &TempDir, layout: Option<Arc<dyn Layout>>) -> Arc<Dest
         layout,
         strict: true,
         encoders: Arc::new(Semaphore::new(2)),
-        budget: 40 << 10,
+        budget: 160 << 10,
     })
 }
 

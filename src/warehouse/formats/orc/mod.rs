@@ -22,7 +22,7 @@ pub(super) fn encoder(table: &Table, sink: Sink) -> Result<Box<dyn Encoder>> {
     write::Writer::new(table, sink).map(Grouped::encoder)
 }
 
-/// The three bytes before a block of a compressed file: its length, and whether it is stored as it is.
+/// The three bytes before a block of a compressed file: its length, and whether it is raw.
 fn block_header(length: usize, as_it_is: bool) -> [u8; 3] {
     let [low, middle, high, _] = ((length as u32) << 1 | u32::from(as_it_is)).to_le_bytes();
     [low, middle, high]

@@ -1,4 +1,4 @@
-//! An open Parquet file: its footer, where each of the table's columns is in it, and their decoding.
+//! An open Parquet file: its footer, where the table's columns are in it, and their decoding.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -190,8 +190,8 @@ impl Group {
         Arc::make_mut(&mut self.fetched).fetch(ranges).await
     }
 
-    /// Decodes fetched `columns` to their table's types: all rows, or the `selected` ones. Each item
-    /// is a number of rows and their arrays.
+    /// Decodes fetched `columns` to their table's types: all rows, or the `selected` ones.
+    /// Each item is a number of rows and their arrays.
     pub fn decode(
         &self,
         columns: &[Column],

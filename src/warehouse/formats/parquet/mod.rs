@@ -1,8 +1,9 @@
 //! Parquet: files that Hive 2.3, Spark and DuckDB read, and whatever those or pandas wrote.
 //!
-//! Writing goes from [`write`], which lays out the file, to [`strings`] or [`leaves`] for each
-//! column. Reading goes from [`read`] through [`prune`] and [`filter`] to [`file`], which decodes.
-//! A value is read as it was written, or is an error that names its file and column.
+//! Writing goes from [`write`](mod@write), which lays out the file, to [`strings`] or [`leaves`]
+//! for each column. Reading goes from [`read`](mod@read) through [`prune`](mod@prune) and
+//! [`filter`] to [`file`](mod@file), which decodes. A value is read as it was written, or is an
+//! error that names its file and column.
 
 mod export;
 mod file;

@@ -13,8 +13,8 @@ use crate::error::{Error, Result};
 use crate::warehouse::formats::columnar::GroupWriter;
 use crate::warehouse::{DataFile, Format, Stage, Table};
 
-/// Stages a copy of `file` in which each of `replaced`, a position in `table.columns`, has the given
-/// values, one for each row. The copy has no note.
+/// Stages a copy of `file` in which each of `replaced`, a position in `table.columns`, has the
+/// given values, one for each row. The copy has no note.
 ///
 /// `None` unless lalian wrote `file` as Parquet with the columns that `table` has now.
 pub fn patch(

@@ -107,7 +107,7 @@ impl Statistics<'_> {
         let column = self.column(name)?;
         let (leaf, ty) = self.file.flat(column)?;
         let schema = self.file.metadata.file_metadata().schema_descr();
-        // Bounds leave out NaN, padding and a change of zone can reorder values, and INT96 has no order.
+        // Bounds leave out NaN; padding and zones can reorder values; INT96 has no order.
         let unordered = ty.is_floating()
             || matches!(column.ty, HiveType::Char(_))
             || matches!(

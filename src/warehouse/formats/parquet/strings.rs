@@ -1,8 +1,8 @@
 //! Writes a chunk of a top-level text or binary column, which is most of what a zipper table holds.
 //!
 //! The pages are ordinary version 1 pages. They are made here because that takes a fraction of the
-//! parquet crate's time: a chunk is all dictionary or all plain, levels are one run unless there are
-//! NULLs, and a page that Snappy would barely shrink is framed as one Snappy literal.
+//! parquet crate's time: a chunk is all dictionary or all plain, levels are one run unless there
+//! are NULLs, and a page that Snappy would barely shrink is framed as one Snappy literal.
 
 use std::io::Write;
 
@@ -32,7 +32,7 @@ const TRIAL_BYTES: usize = 6 << 10;
 /// Longer minima and maxima are left out of the footer.
 const LONGEST_BOUND: usize = 256;
 
-/// Whether [`write`] can compress with `compression`.
+/// Whether [`write()`] can compress with `compression`.
 pub fn supports(compression: Compression) -> bool {
     matches!(compression, Compression::SNAPPY | Compression::UNCOMPRESSED)
 }
