@@ -255,3 +255,29 @@ fn a_key_is_a_value_and_never_sql() {
         [4, 0, 0, 0, 0]
     );
 }
+
+#[test]
+fn a_point_in_time_join_gives_each_fact_the_version_of_its_day() {
+    let sandbox = TEXT.build();
+    let facts = || (2..=4).flat_map(|day| [1, 2, 3, 10].map(|key| (key, day)));
+    let values = facts().map(|(key, day)| format!("({key}, '2024-03-0{day}')"));
+    let values = values.collect::<Vec<_>>().join(", ");
+    let create = "CREATE TABLE f (k int, d string) STORED AS PARQUET";
+    sandbox
+        .sql(&format!(
+            "{create}; INSERT INTO f VALUES {values}, (1, '2024-03-05')"
+        ))
+        .ok();
+
+    for (join, no_version) in [("JOIN", None), ("LEFT JOIN", Some("NULL"))] {
+        let query = format!(
+            "SELECT f.k, h.v FROM f {join} h ON f.k = h.k AND f.d BETWEEN h.s AND h.e
+             WHERE f.d BETWEEN '2024-03-02' AND '2024-03-04' ORDER BY f.d, f.k"
+        );
+        let row = |(key, day)| Some(format!("{key}\t{}", value_on(key, day).or(no_version)?));
+        assert_eq!(
+            sandbox.rows(&query),
+            facts().filter_map(row).collect::<Vec<_>>()
+        );
+    }
+}
