@@ -120,7 +120,7 @@ fn a_signal_stops_a_statement_and_changes_nothing() {
     sandbox.sql("CREATE TABLE t AS SELECT 1L AS n").ok();
     let many = "(SELECT explode(split(space(499), ' ')) AS x)";
     let endless = format!(
-        "INSERT OVERWRITE TABLE t SELECT count(concat(a.x, b.x, c.x, d.x))
+        "INSERT OVERWRITE TABLE t SELECT count(concat(a.x, b.x, c.x, d.x)) \
          FROM {many} a, {many} b, {many} c, {many} d"
     );
     for (signal, code) in [(Signal::INT, 130), (Signal::TERM, 143)] {

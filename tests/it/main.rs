@@ -20,3 +20,4 @@ mod slt;
 mod docs;
 mod incremental;
 mod windows;
+mod wrappers;

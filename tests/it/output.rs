@@ -158,6 +158,8 @@ fn a_failure_leaves_the_old_file_and_nothing_else() {
         .lalian(&["sql", "-e", script, "-o", "out/rows.csv"])
         .exits(1);
     assert_eq!(sandbox.read("out/rows.csv"), "old");
+    let ran = sandbox.lalian(&["sql", "-e", "SET a=1", "-o", "out/rows.xlsx"]);
+    ran.exits(2).says("none gave a result");
     assert_eq!(fs::read_dir(sandbox.path("out")).unwrap().count(), 1);
 }
 

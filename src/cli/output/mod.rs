@@ -45,6 +45,10 @@ pub enum Format {
 }
 
 impl Format {
+    fn is_binary(self) -> bool {
+        matches!(self, Self::Parquet | Self::Xlsx)
+    }
+
     fn of_file(path: &Path) -> Result<Self> {
         let extension = path.extension().unwrap_or_default().to_string_lossy();
         match extension.to_lowercase().as_str() {
@@ -97,7 +101,7 @@ impl Output {
             (format, _) => format,
         };
         let sink = Sink::open(args.output.as_deref())?;
-        if sink.is_terminal() && matches!(format, Some(Format::Parquet | Format::Xlsx)) {
+        if sink.is_terminal() && format.is_some_and(Format::is_binary) {
             let advice = "this format is not text; name a file with --output";
             return Err(Error::Usage(advice.into()));
         }
@@ -148,6 +152,10 @@ impl Output {
 
     /// Completes the output. Without this, a file that `--output` names is left as it was.
     pub fn finish(mut self) -> Result<()> {
+        if self.results == 0 && self.format.is_some_and(Format::is_binary) {
+            let fault = "the statements ran, but none gave a result, so no file was written";
+            return Err(Error::Usage(fault.into()));
+        }
         if let Some(workbook) = self.workbook {
             workbook.save(&mut self.sink)?;
         }
