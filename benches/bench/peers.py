@@ -27,7 +27,7 @@ def duck(query: str, output: Path) -> float:
         ".json": "FORMAT json, ARRAY true",
     }
     connection = duckdb.connect()
-    connection.execute("SET preserve_insertion_order = false")
+    connection.execute("SET preserve_insertion_order = false; SET enable_progress_bar = false")
     began = time.perf_counter()
     connection.execute(f"COPY ({query}) TO {quote(output)} ({options[output.suffix]})")
     return time.perf_counter() - began

@@ -74,8 +74,8 @@ class Project:
     def copy(self, root: Path, built_through: str) -> "Project":
         """A copy that shares the data files, and has had a run since it was made."""
 
-        def link_data(old: str, new: str) -> object:
-            return os.link(old, new) if old.endswith(".parquet") else shutil.copy2(old, new)
+        def link_data(old: str, new: str) -> None:
+            (os.link if old.endswith(".parquet") else shutil.copy2)(old, new)
 
         shutil.copytree(self.root, measure.remove(root), copy_function=link_data)
         copy = Project(root)

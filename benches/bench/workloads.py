@@ -33,7 +33,7 @@ class Workload:
         if not folder.exists():
             partial = folder.with_suffix(".partial")
             duckdb.connect().execute(
-                f"""SET preserve_insertion_order = false;
+                f"""SET preserve_insertion_order = false; SET enable_progress_bar = false;
                 COPY (SELECT * EXCLUDE day, strftime(DATE '{FIRST_DAY}' + day::INT, '%Y%m%d') AS dt
                       FROM ({self.rows}) WHERE day <= {self.days[-1]})
                 TO {quote(partial)} (FORMAT csv, DELIMITER '\t', HEADER false, QUOTE '', NULLSTR '\\N',

@@ -27,7 +27,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 
-use super::keys::{KeyTable, is_plain};
+use super::keys::{distinct, is_plain};
 
 /// How many rows of a batch tell whether its values repeat.
 const SAMPLE: usize = 512;
@@ -67,7 +67,7 @@ impl PhysicalOptimizerRule for PerDistinctRule {
 
 /// Wraps each largest part of `expr` that calls a function and depends on one column alone.
 fn wrap(expr: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Result<Arc<dyn PhysicalExpr>> {
-    Arc::clone(expr)
+    let wrapped = Arc::clone(expr)
         .transform_down(|expr| {
             let Ok([column]) = <[Column; 1]>::try_from(Vec::from_iter(collect_columns(&expr))) else {
                 return Ok(Transformed::no(expr));
@@ -86,7 +86,9 @@ fn wrap(expr: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Result<Arc<dyn Physica
             let wrapped = PerDistinct { column: Arc::new(column), body: body?.data, schema, result };
             Ok(Transformed::new(Arc::new(wrapped) as _, true, TreeNodeRecursion::Jump))
         })
-        .data()
+        .data()?;
+    // A CASE tells from the parts of its branches that it is never NULL, and cannot see into ours.
+    Ok(if wrapped.nullable(schema)? == expr.nullable(schema)? { wrapped } else { Arc::clone(expr) })
 }
 
 #[derive(Debug, Clone, Eq)]
@@ -109,15 +111,11 @@ impl PhysicalExpr for PerDistinct {
     fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
         let values = self.column.evaluate(batch)?.into_array(batch.num_rows())?;
         let sample = SAMPLE.min(values.len());
-        let mut table = KeyTable::default();
-        let mut numbers = table.number(&[values.slice(0, sample)])?;
-        if table.len() * 4 > sample * 3 {
+        if distinct(&values.slice(0, sample))?.0.len() * 4 > sample * 3 {
             return self.apply(values).map(ColumnarValue::Array);
         }
-        numbers.extend(table.number(&[values.slice(sample, values.len() - sample)])?);
-        let mut examples = vec![0; table.len()];
-        numbers.iter().zip(0..).for_each(|(number, row)| examples[*number as usize] = row);
-        let results = self.apply(take(&values, &UInt32Array::from(examples), None)?)?;
+        let (values, numbers) = distinct(&values)?;
+        let results = self.apply(values)?;
         Ok(ColumnarValue::Array(take(&results, &UInt32Array::from(numbers), None)?))
     }
 

@@ -5,16 +5,16 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
 use datafusion::arrow::compute::kernels::cmp::not_distinct;
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{ColumnarValue, Expr, Volatility, create_udf, ident, lit};
-use foldhash::HashMap;
 
 use super::Pipeline;
 use crate::error::{Error, Result, nearest};
+use crate::optimizer::distinct;
 use crate::types::{Day, DayFormat, HiveType, PartitionSpec};
 use crate::warehouse::{Partition, Table, Transaction};
 
@@ -229,46 +229,27 @@ impl Bound {
     }
 
     fn read(&self, values: &ArrayRef, open: Option<&ScalarValue>) -> Result<Vec<Moment>> {
-        let null = if open.is_some_and(ScalarValue::is_null) { OPEN } else { INVALID };
-        let spelt = |text: &str| self.format.parse(text).map_or(INVALID, midnight);
-        if let Some(texts) = values.as_string_opt::<i32>() {
-            let open = open.and_then(|open| open.try_as_str()?);
-            let read = |text| if Some(text) == open { OPEN } else { spelt(text) };
-            return Ok(remembering(texts.iter(), null, read));
+        if self.ty.is_temporal() {
+            let unit = if self.is_timestamp() { 1 } else { DAY };
+            let numbers = cast(values, &DataType::Int64)?;
+            let moments = numbers.as_primitive::<Int64Type>().iter();
+            return with_open(moments.map(|number| number.map_or(INVALID, |number| number.saturating_mul(unit))), values, open);
         }
-        let numbers = cast(values, &DataType::Int64)?;
-        let open = match open.map(|open| open.cast_to(&DataType::Int64)).transpose()? {
-            Some(ScalarValue::Int64(open)) => open,
-            _ => None,
-        };
-        let read = |number: i64| match values.data_type() {
-            _ if Some(number) == open => OPEN,
-            DataType::Timestamp(..) => number,
-            DataType::Date32 => number.saturating_mul(DAY),
-            _ => spelt(&number.to_string()),
-        };
-        let numbers = numbers.as_primitive::<Int64Type>().iter();
-        Ok(match values.data_type().is_temporal() {
-            true => numbers.map(|number| number.map_or(null, read)).collect(),
-            false => remembering(numbers, null, read),
-        })
+        let (values, positions) = distinct(values)?;
+        let texts = cast(&values, &DataType::Utf8)?;
+        let days = texts.as_string::<i32>().iter().map(|text| self.format.parse(text?));
+        let moments = with_open(days.map(|day| day.map_or(INVALID, midnight)), &values, open)?;
+        Ok(positions.into_iter().map(|position| moments[position as usize]).collect())
     }
 }
 
-/// Reads each distinct value once. Neighbours are often equal, which spares even the look-up.
-fn remembering<T: Copy + Eq + std::hash::Hash>(
-    values: impl Iterator<Item = Option<T>>,
-    null: Moment,
-    read: impl Fn(T) -> Moment,
-) -> Vec<Moment> {
-    let (mut known, mut last) = (HashMap::default(), (None, null));
-    let moments = values.map(|value| {
-        if value != last.0 {
-            last = (value, value.map_or(null, |value| *known.entry(value).or_insert_with(|| read(value))));
-        }
-        last.1
-    });
-    moments.collect()
+/// The `moments` of `values`, with [`OPEN`] for those that are `open`.
+fn with_open(moments: impl Iterator<Item = Moment>, values: &ArrayRef, open: Option<&ScalarValue>) -> Result<Vec<Moment>> {
+    let mut moments: Vec<_> = moments.collect();
+    if let Some(open) = open {
+        not_distinct(values, &open.to_scalar()?)?.values().set_indices().for_each(|row| moments[row] = OPEN);
+    }
+    Ok(moments)
 }
 
 /// The column of this name in `batch`.

@@ -11,6 +11,7 @@ mod query;
 mod write;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::logical_expr::LogicalPlan;
@@ -220,12 +221,16 @@ impl Session {
         Ok(outcome)
     }
 
-    /// Waits for the writer's lock on a thread of its own, so that the wait can be cancelled.
+    /// Waits for the writer's lock by asking again and again, so that the wait can be cancelled.
     async fn lock(&self) -> Result<Transaction> {
-        let (warehouse, on_wait) = (self.warehouse.clone(), Arc::clone(&self.on_wait));
-        let (sender, receiver) = tokio::sync::oneshot::channel();
-        std::thread::spawn(move || drop(sender.send(warehouse.write_waiting(&*on_wait))));
-        receiver.await.map_err(|_| Error::Interrupted)?
+        let mut notify = Some(&self.on_wait);
+        loop {
+            match self.warehouse.write() {
+                Err(Error::Later(_)) => notify.take().into_iter().for_each(|notify| notify()),
+                done => return done,
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
     }
 
     fn with_catalog<T>(&self, transaction: &Arc<Transaction>, act: impl FnOnce(&ddl::Context) -> T) -> T {

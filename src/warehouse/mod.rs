@@ -36,7 +36,7 @@ mod transaction;
 mod version;
 pub mod write;
 
-use std::fs::{File, TryLockError};
+use std::fs::TryLockError;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use self::catalog::{Catalog, Database, View};
@@ -82,30 +82,17 @@ impl Warehouse {
 
     /// The one transaction that may change tables, or [`Error::Later`] while there is another.
     pub fn write(&self) -> Result<Transaction> {
-        self.begin_writing(|_| {
-            Err(Error::Later(format!(
-                "another lalian is writing to {}; nothing was changed, so try again when it is done",
-                self.locations.warehouse().display()
-            )))
-        })
-    }
-
-    /// Like [`Self::write`], but blocks until the other writer is done, after calling `on_wait`.
-    pub fn write_waiting(&self, on_wait: impl FnOnce()) -> Result<Transaction> {
-        self.begin_writing(|file| {
-            on_wait();
-            file.lock()
-                .map_err(Error::io("lock", self.locations.warehouse()))
-        })
-    }
-
-    fn begin_writing(&self, when_held: impl FnOnce(&File) -> Result<()>) -> Result<Transaction> {
         let state = self.locations.state();
         disk::create_dirs_durably(state.root())?;
         let file = disk::open_lock(&state.lock())?;
         match file.try_lock() {
             Ok(()) => {}
-            Err(TryLockError::WouldBlock) => when_held(&file)?,
+            Err(TryLockError::WouldBlock) => {
+                return Err(Error::Later(format!(
+                    "another lalian is writing to {}; nothing was changed, so try again when it is done",
+                    self.locations.warehouse().display()
+                )));
+            }
             Err(TryLockError::Error(error)) => return Err(Error::io("lock", &state.lock())(error)),
         }
         Transaction::begin(self.clone(), Access::Write, Some(file))

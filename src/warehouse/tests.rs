@@ -180,7 +180,8 @@ fn there_is_one_writer_until_it_is_dropped() {
     let first = f.warehouse.write().unwrap();
     first.commit().unwrap();
     assert!(matches!(f.warehouse.write(), Err(Error::Later(_))));
-    assert!(f.warehouse.write_waiting(|| drop(first)).is_ok());
+    drop(first);
+    assert!(f.warehouse.write().is_ok());
 }
 
 #[test]

@@ -11,7 +11,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
-use datafusion::arrow::compute::{concat, filter_record_batch, partition, sort_to_indices, take};
+use datafusion::arrow::compute::{SortOptions, concat, filter_record_batch, partition, sort_to_indices, take};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
@@ -27,7 +27,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Call, Spec};
 use crate::optimizer::hash_keys;
-use crate::optimizer::keys::KeyTable;
+use crate::optimizer::keys::{KeyTable, is_one_text};
 use crate::warehouse::scan::ScanExec;
 
 /// `input` with its partitions in the order of a sweep, if the window allows one: every call looks
@@ -49,19 +49,16 @@ pub(super) fn in_sweep_order(spec: &Spec, input: &Arc<dyn ExecutionPlan>) -> Res
 fn reorder(
     plan: &Arc<dyn ExecutionPlan>,
     mut order: usize,
-    options: datafusion::arrow::compute::SortOptions,
+    options: SortOptions,
     mut arguments: BTreeSet<usize>,
 ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
     if let Some(scan) = plan.downcast_ref::<ScanExec>() {
         let schema = scan.schema();
-        let (name, ty) = (schema.field(order).name(), schema.field(order).data_type());
-        let is_partition_column = scan.table().partition_columns.iter().any(|column| column.name == *name);
-        if !is_partition_column || scan.partitions().is_empty() || arguments.iter().any(|column| *column != order) {
+        let column = scan.table().partition_columns.iter().find(|column| column.name == *schema.field(order).name());
+        let Some(column) = column.filter(|_| !scan.partitions().is_empty() && arguments.iter().all(|used| *used == order)) else {
             return Ok(None);
-        }
-        let values = scan.partitions().iter().map(|partition| ScalarValue::from(partition.spec.get(name)).cast_to(ty));
-        let Ok(values) = values.collect::<Result<Vec<_>>>() else { return Ok(None) };
-        let sorted = sort_to_indices(&ScalarValue::iter_to_array(values)?, Some(options), None)?;
+        };
+        let sorted = sort_to_indices(&scan.partition_values(column)?, Some(options), None)?;
         let partitions = sorted.values().iter().map(|at| scan.partitions()[*at as usize].clone());
         return Ok(Some(Arc::new(scan.in_order(partitions.collect()))));
     }
@@ -183,7 +180,11 @@ impl Pass {
         let mut sources = self.keys.number(&spec.keys(&rows))?;
         self.last.resize(self.keys.len(), 0);
         let order = rows.column(spec.order[0].0);
-        for run in partition(&[Arc::clone(order)])?.ranges() {
+        let runs = match is_one_text(order) {
+            true => Vec::from([0..order.len()]),
+            false => partition(&[Arc::clone(order)])?.ranges(),
+        };
+        for run in runs {
             let value = Some(ScalarValue::try_from_array(order, run.start)?);
             if self.order != value {
                 self.order = value;

@@ -26,7 +26,7 @@ use crate::warehouse::write::joined;
 /// About how many entries are sorted at a time.
 const BUCKET_ENTRIES: u64 = 16_384;
 /// The most buckets that rows are dealt into at once; more would miss the cache at every row.
-const MAX_BUCKETS: u64 = 1_024;
+const MAX_BUCKETS: u64 = 512;
 /// How many keys are remembered for each kind of fault.
 const SAMPLES: usize = 4;
 
@@ -93,9 +93,8 @@ pub(super) async fn screen(session: &Session, zipper: &Zipper, change: &Change) 
                 let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).pop();
                 let (mut findings, mut entries) = (Findings::new(seed), Vec::new());
                 while let Some(parts) = next() {
-                    entries.clear();
-                    entries.extend(parts.into_iter().flatten());
-                    findings.check_bucket(&mut entries, &zipper);
+                    sort_by_key(&parts, &mut entries);
+                    findings.check_bucket(&entries, &zipper);
                 }
                 Ok(findings)
             }))
@@ -128,6 +127,26 @@ async fn deal(session: &Session, zipper: &Arc<Zipper>, versions: &Versions, pass
         }))
     });
     try_join_all(tasks).await
+}
+
+/// Puts the entries of `parts` into `sorted` with those of each key together, by side and start.
+///
+/// Hashes are even, so counting by some of their bits leaves only a few entries to be compared.
+fn sort_by_key(parts: &[Vec<Entry>], sorted: &mut Vec<Entry>) {
+    let count = parts.iter().map(Vec::len).sum::<usize>();
+    let mask = count.next_power_of_two() - 1;
+    let slot = |entry: &Entry| (entry.key >> 1) as usize & mask;
+    let mut starts = vec![0; mask + 2];
+    parts.iter().flatten().for_each(|entry| starts[slot(entry) + 1] += 1);
+    (1..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
+    sorted.resize(count, Entry { key: 0, start: 0, end: 0 });
+    for entry in parts.iter().flatten() {
+        sorted[starts[slot(entry)]] = *entry;
+        starts[slot(entry)] += 1;
+    }
+    for like in sorted.chunk_by_mut(|a, b| slot(a) == slot(b)) {
+        like.sort_unstable_by_key(|entry| (entry.key, entry.start));
+    }
 }
 
 impl Pass {
@@ -195,10 +214,8 @@ impl Findings {
         Ok(())
     }
 
-    fn check_bucket(&mut self, entries: &mut [Entry], zipper: &Zipper) {
-        entries.sort_unstable_by_key(|entry| entry.key);
-        for versions in entries.chunk_by_mut(|a, b| a.key >> 1 == b.key >> 1) {
-            versions.sort_unstable_by_key(|entry| (entry.key, entry.start));
+    fn check_bucket(&mut self, entries: &[Entry], zipper: &Zipper) {
+        for versions in entries.chunk_by(|a, b| a.key >> 1 == b.key >> 1) {
             let (before, after) = versions.split_at(versions.partition_point(|entry| entry.key & 1 == 0));
             self.check_key(before, after, zipper);
         }
