@@ -11,7 +11,7 @@ use regex::Regex;
 
 use super::due::Step;
 use super::ledger::Head;
-use super::scripts::{Footprint, Scripts, queries};
+use super::scripts::{COMMENT_OR_QUOTED, Footprint, Scripts, queries, shell_variables};
 use super::steps::{Workday, refuse_in_audit};
 use super::target::Target;
 use super::{Pipeline, Project};
@@ -39,8 +39,8 @@ pub enum Severity {
     Warning,
 }
 
-/// Matches comments and quotes, so as to skip them, and captures calls whose result varies.
-const VOLATILE: &str = r#"(?is)--[^\n]*|/\*.*?\*/|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|\b(current_date\b|current_timestamp\b|(?:rand|uuid|current_user)\s*\([^()]*\)|unix_timestamp\s*\(\s*\))"#;
+/// Captures calls whose result varies.
+const VOLATILE: &str = r"(?i)\b(current_date\b|current_timestamp\b|(?:rand|uuid|current_user)\s*\([^()]*\)|unix_timestamp\s*\(\s*\))";
 
 impl Project {
     /// Checks the project `named`, or else the one that `start` lies in, even if its declarations
@@ -156,6 +156,9 @@ impl Findings {
         source: &Arc<Source>,
         is_audit: bool,
     ) -> Result<()> {
+        for error in shell_variables(source) {
+            self.add(Severity::Error, error);
+        }
         let (mut session, mut script) = (workday.session()?, Script::new(Arc::clone(source)));
         while let Some(parsed) = script.next_statement(session.variables()) {
             let Some(parsed) = self.unless_error(parsed) else {
@@ -175,8 +178,8 @@ impl Findings {
     }
 
     fn warn_of_volatile(&mut self, Place { source, range }: &Place) {
-        let (Ok(pattern), Some(text)) = (Regex::new(VOLATILE), source.text.get(range.clone()))
-        else {
+        let pattern = Regex::new(&format!("{COMMENT_OR_QUOTED}|{VOLATILE}"));
+        let (Ok(pattern), Some(text)) = (pattern, source.text.get(range.clone())) else {
             return;
         };
         for call in pattern.captures_iter(text).filter_map(|found| found.get(1)) {

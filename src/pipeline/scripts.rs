@@ -6,10 +6,16 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
+use regex::Regex;
+
 use super::Pipeline;
 use crate::error::{Error, Place, Result, Source};
 use crate::hiveql::{Parsed, Query, Script, Statement, Variables};
 use crate::types::TableName;
+
+/// Matches a comment, a quoted text or a quoted name.
+pub(super) const COMMENT_OR_QUOTED: &str =
+    r#"(?s:--[^\n]*|/\*.*?\*/|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`)"#;
 
 /// A pipeline's files, read once so that an edit cannot fall in the middle of a run.
 #[derive(Debug)]
@@ -28,7 +34,8 @@ impl Scripts {
             Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => {
                 Err(Error::Usage(format!(
                     "{}: there is no {}. A pipeline runs init.sql for its first day, and \
-                     merge.sql for each later one.",
+                     merge.sql for each later one. Only a table taken over with `run --adopt` \
+                     needs no init.sql.",
                     pipeline.name,
                     folder.join(name).display()
                 )))
@@ -82,6 +89,47 @@ pub(super) fn read_folder(root: &Path, folder: &Path) -> Result<Vec<Arc<Source>>
         .iter()
         .map(|name| read(root, &folder.join(name)).map(Arc::new))
         .collect()
+}
+
+/// An error for each `$name` within quotes, as SQL cut from a shell wrapper has them.
+///
+/// To Hive that is plain text, so `dt = '$day'` would select nothing, and the day would pass its
+/// audits and be published without its changes.
+pub(super) fn shell_variables(source: &Arc<Source>) -> Vec<Error> {
+    let starts_name = |rest: &str| rest.starts_with(|c: char| c.is_ascii_alphabetic());
+    if !source.text.split('$').skip(1).any(starts_name) {
+        return Vec::new();
+    }
+    let (Ok(spans), Ok(variable)) = (
+        Regex::new(COMMENT_OR_QUOTED),
+        Regex::new(r"[^\\$0-9A-Za-z](\$[A-Za-z][0-9A-Za-z_]*)"),
+    ) else {
+        return Vec::new();
+    };
+    let mut errors = Vec::new();
+    let spans = spans.find_iter(&source.text);
+    for text in spans.filter(|span| span.as_str().starts_with(['\'', '"'])) {
+        let found = variable.captures_iter(text.as_str());
+        for word in found.filter_map(|found| found.get(1)) {
+            let name = &word.as_str()[1..];
+            let place = Place {
+                source: Arc::clone(source),
+                range: text.start() + word.start()..text.start() + word.end(),
+            };
+            let error = Error::invalid(format!("${name} is a shell's way to write a variable"));
+            let help = format!("write ${{{name}}}; or \\${name} if the text itself is meant");
+            errors.push(error.help(help).at(place));
+        }
+    }
+    errors
+}
+
+/// Stops at the first of the [`shell_variables`].
+pub(super) fn refuse_shell_variables(source: &Arc<Source>) -> Result<()> {
+    shell_variables(source)
+        .into_iter()
+        .next()
+        .map_or(Ok(()), Err)
 }
 
 /// The tables that a script names, each with the first place where it does.

@@ -10,7 +10,7 @@ use futures::TryStreamExt;
 
 use super::audit::{self, Changes};
 use super::due::Step;
-use super::scripts::{Footprint, Scripts};
+use super::scripts::{Footprint, Scripts, refuse_shell_variables};
 use super::{Pipeline, Project, day};
 use crate::error::{Error, Result, Source};
 use crate::hiveql::{Parsed, Query, Script, Statement, quote_name, quote_text};
@@ -63,6 +63,7 @@ impl Workday<'_> {
             self.pipeline.zipper(self.txn)?,
             scripts.for_day(previous.is_none())?,
         );
+        refuse_shell_variables(&script)?;
         let mut session = self.session()?;
         let changes =
             day::build(&mut session, &zipper, &script, day, previous, is_accepted).await?;
@@ -93,6 +94,7 @@ impl Workday<'_> {
     }
 
     async fn audit(&self, source: &Arc<Source>) -> Result<()> {
+        refuse_shell_variables(source)?;
         let (mut session, mut script) = (self.session()?, Script::new(Arc::clone(source)));
         while let Some(parsed) = script.next_statement(session.variables()) {
             let parsed = parsed?;
