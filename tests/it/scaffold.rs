@@ -18,11 +18,11 @@ fn csv_exports_become_a_history_and_later_ones_are_picked_up() {
     let header = "\u{feff}客户 ID,Full Name,dt\r\n";
     sandbox
         .write(
-            "in/c_2024-03-01.csv",
+            "in/in_2024-03-01.csv",
             format!("{header}007,\"Li, \"\"Lei\"\"\",x\r\n7,Han,\r\n"),
         )
         .write(
-            "in/c_2024-03-02.csv",
+            "in/in_2024-03-02.csv",
             format!("{header}007,\"Li, \"\"Lei\"\"\",x\r\n7,Han,y\r\n8,Wu,z\r\n"),
         )
         .write("in/notes.txt", "no export");
@@ -88,10 +88,22 @@ fn the_separator_is_found_and_the_encoding_is_asked_for() {
 }
 
 #[test]
+fn the_table_and_its_columns_get_names_that_need_no_quotes() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/Shop Users 2024-03-01.csv", "User ID,E-mail\n1,x\n");
+    init(&sandbox, "user_id").ok().says("shop_users_history");
+    sandbox.lalian(&["run"]).ok();
+    assert_eq!(
+        sandbox.rows("SELECT user_id, e_mail FROM shop_users_history"),
+        ["1\tx"]
+    );
+}
+
+#[test]
 fn names_from_files_stay_names() {
     let sandbox = Sandbox::new();
-    sandbox.write("in/2024-03-01.csv", "id,a`b'; --,No.,select\n1,x,y,z\n");
-    sandbox.write("in/2024-03-02.csv", "id,a`b'; --,No.,select\n1,x,Y,z\n");
+    sandbox.write("in/2024-03-01.csv", "id,a`b'; --,a.b,select\n1,x,y,z\n");
+    sandbox.write("in/2024-03-02.csv", "id,a`b'; --,a.b,select\n1,x,Y,z\n");
     init(&sandbox, "id").ok();
     assert_eq!(history(&sandbox)[1], "1\tx\ty\tz\t2024-03-01\t2024-03-01");
 }
@@ -112,7 +124,7 @@ fn exports_that_do_not_fit_are_refused_and_nothing_is_written() {
             1,
             "two columns are called `name`",
         ),
-        ("2024-03-01.csv", "id,${x}\n1,a\n", 2, "${x}"),
+        ("2024-03-01.csv", "id,${x},x\n1,a,b\n", 2, "${x}"),
     ] {
         let sandbox = Sandbox::new();
         sandbox.write(format!("in/{name}"), text);

@@ -68,10 +68,7 @@ impl Layout {
         } = self
         {
             let names = header(path, separator, encoding)?;
-            let names = names
-                .iter()
-                .map(|name| name.trim())
-                .filter(|name| !name.is_empty());
+            let names = sql_names(&names).into_iter();
             columns.extend(names.map(|name| Column::new(name, HiveType::String)));
         } else {
             let file = File::open(path).map_err(Error::io("read", path))?;
@@ -149,6 +146,30 @@ impl Layout {
             })
             .collect())
     }
+}
+
+/// `Customer ID` as `customer_id`.
+pub fn snake_case(name: &str) -> String {
+    let words = name.split(|c: char| !c.is_alphanumeric());
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    words.join("_").to_lowercase()
+}
+
+/// What SQL calls the named fields of a CSV header. The reader finds a column by its letters and
+/// digits, so a name keeps its spelling only where those do not tell it from another.
+fn sql_names(fields: &[String]) -> Vec<String> {
+    let letters = |name: &str| snake_case(name).replace('_', "");
+    let all: Vec<_> = fields.iter().map(|field| letters(field)).collect();
+    let is_telling =
+        |own: &String| !own.is_empty() && all.iter().filter(|it| *it == own).count() == 1;
+    let names = fields
+        .iter()
+        .zip(&all)
+        .map(|(field, own)| match is_telling(own) {
+            true => snake_case(field),
+            false => field.trim().to_owned(),
+        });
+    names.filter(|name| !name.is_empty()).collect()
 }
 
 fn open(path: &Path) -> Result<BufReader<File>> {

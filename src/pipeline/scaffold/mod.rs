@@ -12,7 +12,7 @@ use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use self::columns::Layout;
+use self::columns::{Layout, snake_case};
 use super::Spans;
 use super::templates::write_project;
 use crate::error::{Error, Result, nearest};
@@ -22,6 +22,8 @@ use crate::types::{Column, Day, day_in_name};
 #[derive(Debug)]
 pub struct Exports {
     folder: PathBuf,
+    /// What the rows are of, as in `customers`.
+    subject: String,
     days: Vec<Day>,
     layout: Layout,
     columns: Vec<Column>,
@@ -41,7 +43,9 @@ impl Exports {
             ))
         })?;
         let (mut files, mut undated) = (Vec::new(), Vec::new());
-        for (name, path) in visible(&folder)? {
+        let entries = visible(&folder)?;
+        let subject = subject(&folder, &entries);
+        for (name, path) in entries {
             match day_in_name(&name) {
                 Some(day) if path.is_dir() => {
                     let inner = visible(&path)?
@@ -83,6 +87,7 @@ impl Exports {
         }
         Ok(Self {
             folder,
+            subject,
             days: days.into_iter().collect(),
             layout,
             columns,
@@ -100,6 +105,11 @@ impl Exports {
         write_project(dir, &files.collect::<Vec<_>>())
     }
 
+    /// The name of the history table, and of its pipeline.
+    pub fn target(&self) -> String {
+        format!("{}_history", self.subject)
+    }
+
     fn has_gaps(&self) -> bool {
         self.days.windows(2).any(|pair| pair[0].next() != pair[1])
     }
@@ -109,7 +119,12 @@ impl fmt::Display for Exports {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names: Vec<_> = self.columns.iter().map(|column| &*column.name).collect();
         write!(f, "found exports for {}", Spans(&self.days))?;
-        write!(f, "\ncolumns: {}", names.join(", "))?;
+        write!(
+            f,
+            "\nthe table {} keeps: {}",
+            self.target(),
+            names.join(", ")
+        )?;
         if self.has_gaps() {
             f.write_str("\nsome days have no export, so allow_gaps is on")?;
         }
@@ -131,11 +146,36 @@ fn visible(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     Ok(entries)
 }
 
+/// The words with which every export's name begins, or else those of their folder.
+fn subject(folder: &Path, entries: &[(String, PathBuf)]) -> String {
+    let dated = entries
+        .iter()
+        .filter(|(name, _)| day_in_name(name).is_some());
+    let prefixes = dated.filter_map(|(name, _)| name.split(|c: char| c.is_ascii_digit()).next());
+    let prefixes: Vec<_> = prefixes.collect::<BTreeSet<_>>().into_iter().collect();
+    let prefix = match prefixes[..] {
+        // `dt=` names a column.
+        [shared] if !shared.contains('=') => shared,
+        _ => "",
+    };
+    let folder = folder.file_name().unwrap_or_default().to_string_lossy();
+    let ascii = |name: &str| snake_case(&name.replace(|c: char| !c.is_ascii(), " "));
+    let mut names = [prefix, &folder].into_iter().map(ascii);
+    let name = names.find(|name| name.starts_with(char::is_alphabetic));
+    name.unwrap_or_else(|| "data".to_owned())
+}
+
 fn find_key(typed: &[String], columns: &[Column], file: &Path) -> Result<Vec<String>> {
     let names: Vec<_> = columns.iter().map(|column| &*column.name).collect();
     let mut key = Vec::new();
     for name in typed.iter().map(|name| name.trim().to_lowercase()) {
-        if !names.contains(&&*name) {
+        let exact = names.iter().find(|known| **known == name);
+        let alike = || {
+            names
+                .iter()
+                .find(|known| snake_case(known) == snake_case(&name))
+        };
+        let Some(name) = exact.or_else(alike).map(|known| known.to_string()) else {
             let near = nearest(&name, &names).map(|near| format!(" (did you mean `{near}`?)"));
             return Err(Error::Usage(format!(
                 "{} has no column `{name}`{}; its columns, which in CSV the first line \
@@ -144,7 +184,7 @@ fn find_key(typed: &[String], columns: &[Column], file: &Path) -> Result<Vec<Str
                 near.unwrap_or_default(),
                 names.join(", ")
             )));
-        }
+        };
         if !key.contains(&name) {
             key.push(name);
         }

@@ -48,18 +48,6 @@ pub fn files(exports: &Exports, dir: &Path) -> Result<Vec<(PathBuf, String)>> {
 
 impl Names {
     fn new(exports: &Exports) -> Self {
-        let folder = exports.folder.file_name().unwrap_or_default();
-        let folder = folder.to_string_lossy().to_lowercase();
-        let words = folder.split(|c: char| !c.is_ascii_alphanumeric());
-        let stem = words
-            .filter(|word| !word.is_empty())
-            .collect::<Vec<_>>()
-            .join("_");
-        let stem = if stem.starts_with(char::is_alphabetic) {
-            &stem
-        } else {
-            "data"
-        };
         let unused = |name: &str| {
             let mut name = name.to_owned();
             while exports.columns.iter().any(|column| column.name == name) {
@@ -68,8 +56,8 @@ impl Names {
             name
         };
         Self {
-            source: format!("{stem}_export"),
-            target: format!("{stem}_history"),
+            source: format!("{}_export", exports.subject),
+            target: exports.target(),
             day: unused("dt"),
             start: unused("valid_from"),
             end: unused("valid_to"),
