@@ -3,23 +3,25 @@
 //! Scripts are played in a transaction that cannot commit. DDL takes effect in it, so later
 //! statements find their scratch tables; queries are only planned.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, Volatility};
 use regex::Regex;
 
 use super::due::Step;
 use super::ledger::Head;
-use super::scripts::{COMMENT_OR_QUOTED, Footprint, Scripts, queries, shell_variables};
+use super::scripts::{COMMENT_OR_QUOTED, Footprint, Scripts, shell_variables, tables_behind};
 use super::steps::{Workday, refuse_in_audit};
 use super::target::Target;
 use super::{Pipeline, Project};
 use crate::error::{Error, Place, Result, Source};
-use crate::hiveql::{Parsed, Query, Script, Statement};
-use crate::session::{Options, PlanOnly, Session};
+use crate::hiveql::{Parsed, Script, Statement};
+use crate::session::{Options, PlanOnly, Session, Write, Writer};
 use crate::types::TableName;
-use crate::warehouse::Transaction;
+use crate::warehouse::{Partition, Transaction};
 
 /// Something that [`Project::check`] found.
 #[derive(Debug, Clone)]
@@ -38,9 +40,6 @@ pub enum Severity {
     /// The SQL runs, but a rebuild may not give what the daily runs gave.
     Warning,
 }
-
-/// Captures calls whose result varies.
-const VOLATILE: &str = r"(?i)\b(current_date\b|current_timestamp\b|(?:rand|uuid|current_user)\s*\([^()]*\)|unix_timestamp\s*\(\s*\))";
 
 impl Project {
     /// Checks the project `named`, or else the one that `start` lies in, even if its declarations
@@ -168,34 +167,18 @@ impl Findings {
                 continue;
             }
             let planned = plan(&mut session, workday.txn, &parsed).await;
-            self.unless_error(planned.map_err(|error| error.at(parsed.place.clone())));
-            if !queries(&parsed.statement).is_empty() {
-                self.warn_of_volatile(&parsed.place);
+            let varying =
+                self.unless_error(planned.map_err(|error| error.at(parsed.place.clone())));
+            for function in varying.into_iter().flatten() {
+                self.warn(
+                    mention(&parsed.place, &function),
+                    format!("{function} gives another value when the day is rebuilt"),
+                    "for the day being built, write '${dt}'",
+                );
             }
         }
         workday.txn.drop_temporary_tables();
         Ok(())
-    }
-
-    fn warn_of_volatile(&mut self, Place { source, range }: &Place) {
-        let pattern = Regex::new(&format!("{COMMENT_OR_QUOTED}|{VOLATILE}"));
-        let (Ok(pattern), Some(text)) = (pattern, source.text.get(range.clone())) else {
-            return;
-        };
-        for call in pattern.captures_iter(text).filter_map(|found| found.get(1)) {
-            let range = range.start + call.start()..range.start + call.end();
-            self.warn(
-                Place {
-                    source: Arc::clone(source),
-                    range,
-                },
-                format!(
-                    "{} gives another value when the day is rebuilt",
-                    call.as_str()
-                ),
-                "for the day being built, write '${dt}'",
-            );
-        }
     }
 
     /// `writers` has the pipeline that writes each table, among those checked before.
@@ -203,7 +186,7 @@ impl Findings {
         &mut self,
         pipeline: &'a Pipeline,
         txn: &Transaction,
-        Footprint { reads, writes }: Footprint,
+        Footprint { reads, writes, .. }: Footprint,
         writers: &mut BTreeMap<TableName, &'a str>,
     ) {
         let is_tracked = |table: &TableName| {
@@ -241,36 +224,61 @@ impl Findings {
     }
 }
 
-async fn plan(session: &mut Session, txn: &Arc<Transaction>, parsed: &Parsed) -> Result<()> {
+/// Plans a statement, and names the functions by which the rows that it stores could vary.
+async fn plan(
+    session: &mut Session,
+    txn: &Arc<Transaction>,
+    parsed: &Parsed,
+) -> Result<BTreeSet<String>> {
+    let varying = Varying::default();
     match &parsed.statement {
-        Statement::Query(query) => session.plan(txn, query).map(drop),
+        Statement::Query(query) => drop(session.plan(txn, query)?),
         // The day's file is not there yet.
-        Statement::Load(load) => txn
-            .require_table(&load.table.resolve(session.database()))
-            .map(drop),
-        _ => session.execute_with(parsed, &PlanOnly).await.map(drop),
+        Statement::Load(load) => drop(txn.require_table(&load.table.resolve(session.database()))?),
+        _ => drop(session.execute_with(parsed, &varying).await?),
+    }
+    Ok(varying
+        .0
+        .into_inner()
+        .unwrap_or_else(PoisonError::into_inner))
+}
+
+/// Collects the functions of a plan that its input does not determine, and writes nothing.
+#[derive(Default)]
+struct Varying(Mutex<BTreeSet<String>>);
+
+impl Writer for Varying {
+    async fn stage(&self, session: &Session, write: &Write) -> Result<Vec<Partition>> {
+        let see = |expr: &Expr| {
+            if let Expr::ScalarFunction(call) = expr
+                && call.func.signature().volatility != Volatility::Immutable
+            {
+                // What a function has captured follows its name, in brackets.
+                let name = call.name().split('[').take(1).map(str::to_owned);
+                let mut names = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+                names.extend(name);
+            }
+            Ok(TreeNodeRecursion::Continue)
+        };
+        write
+            .plan
+            .apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(see)))?;
+        PlanOnly.stage(session, write).await
     }
 }
 
-/// The table called `name`, or those that the view of that name reads.
-fn tables_behind(txn: &Transaction, name: TableName) -> Vec<TableName> {
-    let (mut seen, mut waiting) = (Vec::new(), vec![name]);
-    while let Some(name) = waiting.pop() {
-        if seen.contains(&name) {
-            continue;
-        }
-        if let Some(view) = txn.view(&name)
-            && let Ok(query) = Query::parse(&name.table, &view.sql)
-        {
-            waiting.extend(
-                query
-                    .tables()
-                    .iter()
-                    .map(|table| table.resolve(&view.database)),
-            );
-        }
-        seen.push(name);
+/// Where `statement` first has `word`; all of it if the word comes from a view or a variable.
+fn mention(statement: &Place, word: &str) -> Place {
+    let Place { source, range } = statement;
+    let pattern = format!(r"{COMMENT_OR_QUOTED}|(?i)\b({})\b", regex::escape(word));
+    let found = Regex::new(&pattern).ok().and_then(|pattern| {
+        let mut matches = pattern.captures_iter(source.text.get(range.clone())?);
+        matches.find_map(|found| Some(found.get(1)?.range()))
+    });
+    Place {
+        source: Arc::clone(source),
+        range: found.map_or(range.clone(), |at| {
+            range.start + at.start..range.start + at.end
+        }),
     }
-    seen.retain(|name| txn.table(name).is_some());
-    seen
 }

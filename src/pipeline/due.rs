@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
+use std::time::SystemTime;
 
 use super::Pipeline;
 use super::config::InitDay;
@@ -142,6 +143,24 @@ impl<'a> Calendar<'a> {
                     Difference::Lost => None,
                 })
         })
+    }
+
+    /// The adopted days with a file that was modified after the last build. Their contents are not
+    /// on record, so times are all there is to go by.
+    pub fn unheeded(&self) -> Vec<Day> {
+        let span = self.ledger.head.span;
+        let last = span.and_then(|span| self.ledger.build(span.last));
+        let (Some(adopted), Some(last)) = (span.and_then(|span| span.adopted), last) else {
+            return Vec::new();
+        };
+        let is_newer = |arrival: &Arrival| {
+            matches!(arrival, Arrival::Files { files, .. }
+                if files.values().any(|file| file.modified > SystemTime::from(last.at)))
+        };
+        let days = self.survey.days.range(..=adopted);
+        days.filter(|(_, arrivals)| arrivals.values().any(is_newer))
+            .map(|(day, _)| *day)
+            .collect()
     }
 
     /// The built days that have only lost files.

@@ -13,15 +13,15 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::due::{Plan, Rebuild, Step};
 use super::ledger::{Build, Input, Inputs, Ledger, Span};
-use super::scripts::Scripts;
+use super::scripts::{Scripts, tables_behind};
 use super::standing::Standing;
 use super::steps::Workday;
 use super::survey::Survey;
 use super::target::Target;
 use super::{Event, EventKind, Pipeline, Project, Spans};
 use crate::error::{Error, Result, Source};
-use crate::types::{Day, TableName};
-use crate::warehouse::Transaction;
+use crate::types::{Day, PartitionSpec, TableName};
+use crate::warehouse::{Mark, Transaction};
 
 /// What [`Project::run`] is asked to do. The default builds every day that is due.
 #[derive(Debug, Clone, Default)]
@@ -245,13 +245,17 @@ impl Run<'_> {
         self.tell(EventKind::Started { day });
         let is_accepted = standing.calendar().is_accepted(day);
         let hashing = read.inputs(&standing.ledger);
-        let workday = self.workday(step);
+        let (workday, mark) = (self.workday(step), self.txn.mark());
         let (inputs, changes) = tokio::join!(hashing, workday.build(scripts, is_accepted));
         // A file that is being rewritten is also the likeliest cause of a failure.
         if read.has_files_of_others() {
             let now = self.project.warehouse().read()?;
             let now = Survey::take(&now, self.pipeline, &standing.upstream, step.reads())?;
             self.refuse_disturbed(&read, &now, step)?;
+        }
+        // An audit would only show the effect of this, and offer to accept it.
+        if matches!(changes, Ok(_) | Err(Error::Audit(_))) {
+            self.refuse_misdirected(&mark, &script, step)?;
         }
         let (changes, inputs) = (changes?, inputs?);
 
@@ -279,11 +283,7 @@ impl Run<'_> {
         };
         self.enter(standing, scripts, step, span, Some(digest(&script)), inputs)?;
         if let Some(spec) = standing.target.foreign(&standing.ledger)? {
-            return Err(Error::Usage(format!(
-                "{}: {} wrote the partition {spec}; with a day_partition, a day writes only its \
-                 own. {day} was not published.",
-                self.pipeline.name, script.name
-            )));
+            return Err(self.wrote_another_day(&script, &spec, day));
         }
         let seconds = started.elapsed().as_secs_f64();
         self.tell(EventKind::Built {
@@ -293,6 +293,42 @@ impl Run<'_> {
             seconds,
         });
         Ok(())
+    }
+
+    /// Refuses a script that has written another day's partition since `mark`, or that does not
+    /// write the target at all.
+    fn refuse_misdirected(&self, mark: &Mark, script: &Arc<Source>, step: &Step) -> Result<()> {
+        let (pipeline, day) = (self.pipeline, step.day);
+        let target = Target::new(pipeline, self.txn)?;
+        let written = self.txn.written_since(mark, &target.zipper.table)?;
+        if pipeline.day_partition.is_some()
+            && let Some(spec) = written.iter().find(|spec| target.day_of(spec) != Some(day))
+        {
+            return Err(self.wrote_another_day(script, spec, day));
+        }
+        // An insert into dynamic partitions writes none if it has no rows.
+        if written.is_empty()
+            && !self
+                .workday(step)
+                .footprint(script)?
+                .writes
+                .contains_key(&pipeline.target)
+        {
+            return Err(Error::Usage(format!(
+                "{}: {} does not write {}, the target, so {day} was not published. Add an INSERT \
+                 for it, or correct `target` in lalian.toml.",
+                pipeline.name, script.name, pipeline.target
+            )));
+        }
+        Ok(())
+    }
+
+    fn wrote_another_day(&self, script: &Source, spec: &PartitionSpec, day: Day) -> Error {
+        Error::Usage(format!(
+            "{}: {} wrote the partition {spec}; with a day_partition, a day writes only its own, \
+             '${{dt}}'. {day} was not published.",
+            self.pipeline.name, script.name
+        ))
     }
 
     /// Records the target, as it now is, as that of the step's day.
@@ -319,7 +355,20 @@ impl Run<'_> {
             sql,
             kept,
         });
-        target.keep(step.day, || self.scratch(&[&scripts.merge], step))?;
+        let mut scratch = self.scratch(&[&scripts.merge], step)?;
+        // Day partitions may be kept for ever, so a table that each day makes afresh is left out.
+        if let (Some(_), Ok(merge)) = (&self.pipeline.day_partition, &scripts.merge) {
+            let inherits = self.workday(step).footprint(merge)?.inherits.into_iter();
+            let inherited: Vec<_> = inherits
+                .flat_map(|name| {
+                    tables_behind(self.txn, name.clone())
+                        .into_iter()
+                        .chain([name])
+                })
+                .collect();
+            scratch.retain(|table| inherited.contains(table));
+        }
+        target.keep(step.day, scratch)?;
         self.expire(ledger).map(drop)
     }
 
@@ -412,6 +461,17 @@ impl Run<'_> {
             let format = &self.pipeline.day_format;
             self.warn(format!(
                 "`{value}` of {source} is no day in the format {format}, so it is left out"
+            ));
+        }
+        if let (Some(adopted), unheeded @ [_, ..]) = (
+            standing.ledger.head.span.and_then(|span| span.adopted),
+            standing.calendar().unheeded().as_slice(),
+        ) {
+            self.warn(format!(
+                "the source files of {} are newer than the last build, but no repair goes behind \
+                 the adopted day, {adopted}. To apply a correction, change the rows with `lalian \
+                 sql`, and then adopt the table again",
+                Spans(unheeded)
             ));
         }
         if days.is_empty() && standing.ledger.head.span.is_none() {

@@ -1,6 +1,6 @@
 //! The SQL files of a project, and what can be told of one without running it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
@@ -12,6 +12,7 @@ use super::Pipeline;
 use crate::error::{Error, Place, Result, Source};
 use crate::hiveql::{Parsed, Query, Script, Statement, Variables};
 use crate::types::TableName;
+use crate::warehouse::Transaction;
 
 /// Matches a comment, a quoted text or a quoted name.
 pub(super) const COMMENT_OR_QUOTED: &str =
@@ -139,6 +140,8 @@ pub(super) struct Footprint {
     pub reads: BTreeMap<TableName, Place>,
     /// Tables and views that it makes, or whose rows it changes.
     pub writes: BTreeMap<TableName, Place>,
+    /// Tables and views that it reads or adds to before it has replaced their rows.
+    pub inherits: BTreeSet<TableName>,
 }
 
 impl Footprint {
@@ -146,6 +149,7 @@ impl Footprint {
     pub fn extend(&mut self, mut later: Self) {
         later.reads.append(&mut self.reads);
         later.writes.append(&mut self.writes);
+        later.inherits.append(&mut self.inherits);
         *self = later;
     }
 
@@ -157,6 +161,7 @@ impl Footprint {
             let Ok(Parsed { statement, .. }) = parsed else {
                 continue;
             };
+            // Each table that is written, and whether some of its rows may stay.
             let written = match &statement {
                 Statement::Set { key, value } => {
                     variables.set(key, value).ok();
@@ -166,41 +171,77 @@ impl Footprint {
                     database.clone_from(&name.text);
                     continue;
                 }
-                Statement::Insert(inserts) => inserts.iter().map(|insert| &insert.table).collect(),
-                Statement::Load(load) => vec![&load.table],
-                Statement::Truncate { table, .. } => vec![table],
-                Statement::CreateView(view) => vec![&view.name],
+                Statement::Insert(inserts) => inserts
+                    .iter()
+                    .map(|insert| {
+                        let is_dynamic = insert.partition.iter().any(|(_, value)| value.is_none());
+                        let adds = !insert.overwrite || insert.if_not_exists || is_dynamic;
+                        (&insert.table, adds)
+                    })
+                    .collect(),
+                Statement::Load(load) => vec![(&load.table, !load.overwrite)],
+                Statement::Truncate { table, .. } => vec![(table, false)],
+                Statement::CreateView(view) => vec![(&view.name, false)],
                 // The other forms may only give a name to rows that are somebody else's.
                 Statement::CreateTable(create)
                     if create.query.is_some() || !(create.external || create.if_not_exists) =>
                 {
-                    vec![&create.name]
+                    vec![(&create.name, false)]
                 }
                 _ => Vec::new(),
             };
-            for table in written {
-                footprint
-                    .writes
-                    .entry(table.resolve(&database))
-                    .or_insert(table.place.clone());
-            }
             for table in queries(&statement).into_iter().flat_map(Query::tables) {
-                footprint
-                    .reads
-                    .entry(table.resolve(&database))
-                    .or_insert(table.place);
+                let name = table.resolve(&database);
+                footprint.inherit(&name);
+                footprint.reads.entry(name).or_insert(table.place);
+            }
+            for (table, adds) in written {
+                let name = table.resolve(&database);
+                if adds {
+                    footprint.inherit(&name);
+                }
+                footprint.writes.entry(name).or_insert(table.place.clone());
             }
         }
         footprint
     }
+
+    fn inherit(&mut self, name: &TableName) {
+        if !self.writes.contains_key(name) {
+            self.inherits.insert(name.clone());
+        }
+    }
 }
 
 /// The queries whose rows `statement` stores or defines.
-pub(super) fn queries(statement: &Statement) -> Vec<&Query> {
+fn queries(statement: &Statement) -> Vec<&Query> {
     match statement {
         Statement::Insert(inserts) => inserts.iter().map(|insert| &insert.query).collect(),
         Statement::CreateTable(create) => create.query.iter().collect(),
         Statement::CreateView(view) => vec![&view.query],
         _ => Vec::new(),
     }
+}
+
+/// The table called `name`, or those that the view of that name reads.
+pub(super) fn tables_behind(txn: &Transaction, name: TableName) -> Vec<TableName> {
+    let (mut seen, mut waiting) = (Vec::new(), vec![name]);
+    while let Some(name) = waiting.pop() {
+        if seen.contains(&name) {
+            continue;
+        }
+        if let Some(view) = txn.view(&name)
+            && let Ok(query) = Query::parse(&name.table, &view.sql)
+        {
+            waiting.extend(
+                query
+                    .tables()
+                    .iter()
+                    .map(|table| table.resolve(&view.database)),
+            );
+        }
+        seen.push(name);
+    }
+    seen.retain(|name| txn.table(name).is_some());
+    seen
 }

@@ -1,8 +1,8 @@
 //! A pipeline's target as files: whether it is what the ledger says, and the days kept of it.
 //!
 //! With a `day_partition`, a kept day is that day's partition. Otherwise it is a checkpoint of the
-//! tables that the SQL writes. Either way the history of a day has a [`Fingerprint`], and nothing
-//! is built on a history whose fingerprint is not the recorded one.
+//! target. Both come with a checkpoint of the SQL's scratch tables. Either way the history of a day
+//! has a [`Fingerprint`], and nothing is built on a history whose fingerprint is not the recorded one.
 
 use std::collections::BTreeSet;
 
@@ -32,6 +32,13 @@ pub(super) struct Target<'a> {
 
 impl<'a> Target<'a> {
     pub fn new(pipeline: &'a Pipeline, txn: &'a Transaction) -> Result<Self> {
+        let Pipeline { name, target, .. } = pipeline;
+        if let Err(error) = txn.require_table(target) {
+            return Err(Error::Usage(format!(
+                "lalian.toml: [pipeline.{name}] target: {error}\nA target must exist before \
+                 init.sql runs, so put its CREATE TABLE in sql/tables.sql."
+            )));
+        }
         Ok(Self {
             pipeline,
             txn,
@@ -170,28 +177,23 @@ impl<'a> Target<'a> {
     }
 
     /// Keeps the target and the SQL's `scratch` tables as they are now, as those of `day`.
-    pub fn keep(&self, day: Day, scratch: impl FnOnce() -> Result<Vec<TableName>>) -> Result<()> {
-        if self.pipeline.day_partition.is_some() {
-            return Ok(());
+    pub fn keep(&self, day: Day, mut scratch: Vec<TableName>) -> Result<()> {
+        if self.pipeline.day_partition.is_none() {
+            scratch.push(self.pipeline.target.clone());
         }
-        let mut tables = scratch()?;
-        tables.push(self.pipeline.target.clone());
-        self.txn.checkpoint(&self.label(Some(day)), &tables)
+        self.checkpoint(Some(day), &scratch)
     }
 
     /// Keeps the `scratch` tables as they are before `init.sql`, so that it can run again.
     pub fn keep_origin(&self, scratch: &[TableName]) -> Result<()> {
-        match scratch {
-            [] => Ok(()),
-            tables => self.txn.checkpoint(&self.label(None), tables),
-        }
+        self.checkpoint(None, scratch)
     }
 
     /// Goes back to the kept day `base`, or with no day to before `init.sql`.
     pub fn rewind(&self, ledger: &Ledger, base: Option<Day>) -> Result<()> {
         self.discard_after(ledger, base)?;
         match (base, &self.pipeline.day_partition) {
-            (Some(_), Some(_)) => Ok(()),
+            (Some(_), Some(_)) => self.restore_if_kept(base),
             (Some(_), None) => self.txn.restore(&self.label(base)),
             (None, _) => {
                 self.restore_origin()?;
@@ -205,7 +207,18 @@ impl<'a> Target<'a> {
 
     /// Puts back what [`Self::keep_origin`] kept.
     pub fn restore_origin(&self) -> Result<()> {
-        let label = self.label(None);
+        self.restore_if_kept(None)
+    }
+
+    fn checkpoint(&self, day: Option<Day>, tables: &[TableName]) -> Result<()> {
+        match tables {
+            [] => Ok(()),
+            tables => self.txn.checkpoint(&self.label(day), tables),
+        }
+    }
+
+    fn restore_if_kept(&self, day: Option<Day>) -> Result<()> {
+        let label = self.label(day);
         if self.txn.checkpoints().contains(&label) {
             self.txn.restore(&label)
         } else {
@@ -252,13 +265,11 @@ impl<'a> Target<'a> {
     }
 
     fn discard(&self, days: &BTreeSet<Day>) -> Result<()> {
-        if days.is_empty() {
-            return Ok(());
+        for day in days {
+            self.txn.release(&self.label(Some(*day)))?;
         }
-        if self.pipeline.day_partition.is_none() {
-            return days
-                .iter()
-                .try_for_each(|day| self.txn.release(&self.label(Some(*day))));
+        if days.is_empty() || self.pipeline.day_partition.is_none() {
+            return Ok(());
         }
         let specs = self.txn.partition_specs(&self.zipper.table)?.into_iter();
         specs
@@ -266,7 +277,8 @@ impl<'a> Target<'a> {
             .try_for_each(|spec| self.txn.drop_partition(&self.zipper.table, &spec))
     }
 
-    fn day_of(&self, spec: &PartitionSpec) -> Option<Day> {
+    /// The day of a partition, if there is a `day_partition`.
+    pub fn day_of(&self, spec: &PartitionSpec) -> Option<Day> {
         let value = spec.get(self.pipeline.day_partition.as_ref()?)?;
         self.pipeline.day_format.parse(value)
     }

@@ -131,13 +131,16 @@ pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
 
 /// Parses `bytes`, which are the file `path`.
 pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8], path: &Path) -> Result<T> {
-    serde_json::from_slice(bytes).map_err(|error| {
-        Error::Data(format!(
-            "{} is damaged ({error}); restore it from a backup, or move _lalian away: \
-             the tables' own directories keep their data",
-            path.display()
-        ))
-    })
+    serde_json::from_slice(bytes).map_err(|error| damaged(path, error))
+}
+
+/// The error for a file of `_lalian/` that is not as it was written.
+pub(super) fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::Data(format!(
+        "{} is damaged ({cause}); restore it from a backup, or move _lalian away: \
+         the tables' own directories keep their data",
+        path.display()
+    ))
 }
 
 /// `_lalian/`, and the place of everything in it.

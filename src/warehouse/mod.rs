@@ -45,8 +45,8 @@ pub use self::formats::{Format, Properties, Storage};
 pub use self::locations::Locations;
 pub use self::stage::{Stage, StagedFile};
 pub use self::table::{Buckets, Table};
-pub use self::transaction::Transaction;
 use self::transaction::{Access, Temporaries};
+pub use self::transaction::{Mark, Transaction};
 pub use self::version::Seal;
 use crate::error::{Error, Result};
 

@@ -12,7 +12,7 @@ use super::locations::Dir;
 use super::manifest::Action;
 use super::snapshot::Contents;
 use super::transaction::Draft;
-use super::{DataFile, Seal, Table, Transaction};
+use super::{DataFile, Mark, Seal, Table, Transaction};
 use crate::error::{Error, Result};
 use crate::types::{PartitionSpec, day_in_name};
 
@@ -60,6 +60,19 @@ impl Transaction {
             .as_ref()
             .map(|_| Seal::of(&contents.files))
             .transpose()
+    }
+
+    /// The partitions that have been overwritten or added to since `mark`.
+    pub fn written_since(&self, mark: &Mark, table: &Table) -> Result<Vec<PartitionSpec>> {
+        let mut draft = self.draft();
+        let mut written = Vec::new();
+        for spec in draft.specs(table)? {
+            let dir = draft.dir(table, &spec)?;
+            if draft.manifest.directories.get(&dir) != mark.0.directories.get(&dir) {
+                written.push(spec);
+            }
+        }
+        Ok(written)
     }
 
     /// Where other programs see a partition, or would. The empty spec gives the table's directory.

@@ -5,13 +5,14 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
+use std::io::ErrorKind;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::locations::Dir;
-use super::manifest::{Id, Manifest, Steps, decode, encode};
+use super::manifest::{Id, Manifest, Steps, damaged, decode, encode};
 use super::snapshot::{Contents, Snapshot};
 use super::{DataFile, Locations, Stage, Table, Warehouse, commit, disk, locked};
 use crate::error::{Error, Result};
@@ -24,6 +25,10 @@ pub struct Transaction {
     /// The writer's lock. It is the last field, so the stage is gone before another writer starts.
     _lock: Option<File>,
 }
+
+/// A moment in a transaction, after which [`Transaction::written_since`] looks for changes.
+#[derive(Debug)]
+pub struct Mark(pub(super) Arc<Manifest>);
 
 /// What a transaction may do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -85,6 +90,11 @@ impl Transaction {
     /// The directory for this transaction's new files.
     pub fn stage(&self) -> Result<Stage> {
         self.draft().stage()
+    }
+
+    /// This moment.
+    pub fn mark(&self) -> Mark {
+        Mark(self.draft().manifest.clone())
     }
 
     /// The document last stored under `key`, such as a pipeline's ledger.
@@ -184,7 +194,13 @@ impl Draft {
         let state = self.locations().state();
         match self.documents.get(id) {
             Some(bytes) => decode(bytes, &state.document(id)),
-            None => state.read_document(id),
+            None => state.read_document(id).map_err(|error| {
+                if disk::failed_with(&error, ErrorKind::NotFound) {
+                    damaged(&state.document(id), "it is missing")
+                } else {
+                    error
+                }
+            }),
         }
     }
 

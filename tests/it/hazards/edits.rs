@@ -152,3 +152,44 @@ fn check_warns_of_sql_that_a_rebuild_would_not_repeat() {
         .says("current_date")
         .says("tiers is neither");
 }
+
+#[test]
+fn check_finds_a_varying_function_behind_a_view_or_a_variable() {
+    let zipper = Zipper::new(LEFT_JOIN, &[]);
+    zipper.write("sql/views.sql", "CREATE VIEW draw AS SELECT rand() AS x");
+    let before = "SET hivevar:now=current_timestamp;
+        CREATE TEMPORARY TABLE t AS SELECT ${now} AS stamp, x, 1 AS uuid FROM draw;";
+    let merge = zipper.script("merge");
+    zipper.write(&merge, format!("{before}{}", zipper.read(&merge)));
+    let checked = zipper.lalian(&["check"]).ok().says("2 warnings");
+    checked.says("current_timestamp gives").says("rand gives");
+}
+
+#[test]
+fn a_merge_that_overwrites_an_earlier_partition_cannot_be_accepted() {
+    let zipper = Zipper::built(LAG, &["1:A"]);
+    zipper.edit(
+        zipper.script("merge"),
+        "(dt = '${dt}')",
+        "(dt = '${prev_dt}')",
+    );
+    let before = zipper.deliver(2, "1:B").tables();
+    zipper
+        .run(&["--accept", &d(2)])
+        .exits(2)
+        .says("only its own");
+    assert_eq!(zipper.tables(), before);
+}
+
+#[test]
+fn a_script_that_leaves_the_target_alone_uses_up_no_day() {
+    for script in ["init", "merge"] {
+        let zipper = Zipper::new(LEFT_JOIN, &["1:A", "1:B"]);
+        let (path, text) = (zipper.script(script), zipper.read(zipper.script(script)));
+        zipper.write(&path, "-- to do");
+        zipper.run(&[]).exits(2).says("does not write");
+        zipper.write(&path, text);
+        zipper.run(&[]).ok();
+        zipper.holds(&["1:A 1-1", "1:B 2-"]);
+    }
+}

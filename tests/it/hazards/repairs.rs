@@ -187,23 +187,28 @@ fn keep_days_removes_old_partitions_and_a_rebuild_then_starts_from_init() {
 
 #[test]
 fn a_rebuild_takes_back_what_the_sql_wrote_to_other_tables() {
-    let zipper = Zipper::new(LEFT_JOIN, &ABC);
-    let log = "INSERT INTO seen SELECT name FROM user_changes WHERE dt = '${dt}';";
-    for (script, first) in [("init", "CREATE TABLE seen (name string);"), ("merge", "")] {
-        let script = zipper.script(script);
-        zipper.write(&script, format!("{first}{log}{}", zipper.read(&script)));
+    for (shape, column) in [(LEFT_JOIN, "name"), (LAG, "customer_id")] {
+        let zipper = Zipper::new(shape, &ABC);
+        let log = format!(
+            "INSERT INTO seen SELECT {column} FROM {} WHERE dt = '${{dt}}';",
+            shape.source
+        );
+        for (script, first) in [("init", "CREATE TABLE seen (name string);"), ("merge", "")] {
+            let script = zipper.script(script);
+            zipper.write(&script, format!("{first}{log}{}", zipper.read(&script)));
+        }
+        zipper.run(&[]).ok();
+        zipper.deliver(2, "1:X").run(&[]).ok();
+        assert_eq!(
+            zipper.sql("SELECT * FROM seen").sorted_rows(),
+            ["A", "C", "X"]
+        );
+        zipper.deliver(1, "1:Y").run(&[]).ok();
+        assert_eq!(
+            zipper.sql("SELECT * FROM seen").sorted_rows(),
+            ["C", "X", "Y"]
+        );
     }
-    zipper.run(&[]).ok();
-    zipper.deliver(2, "1:X").run(&[]).ok();
-    assert_eq!(
-        zipper.sql("SELECT * FROM seen").sorted_rows(),
-        ["A", "C", "X"]
-    );
-    zipper.deliver(1, "1:Y").run(&[]).ok();
-    assert_eq!(
-        zipper.sql("SELECT * FROM seen").sorted_rows(),
-        ["C", "X", "Y"]
-    );
 }
 
 #[test]

@@ -155,3 +155,30 @@ fn a_location_that_holds_the_project_or_another_table_is_refused() {
         assert!(zipper.path("lalian.toml").exists());
     }
 }
+
+#[test]
+fn a_correction_behind_the_adopted_day_is_mentioned_until_the_next_build() {
+    let zipper = Zipper::built(LEFT_JOIN, &["1:A", "1:B"]);
+    fs::remove_dir_all(zipper.path("warehouse/_lalian")).unwrap();
+    let is_quiet = |flags: &[&str]| !zipper.run(flags).ok().stderr.contains("warning");
+    assert!(is_quiet(&["--adopt", &d(2)]));
+    zipper.deliver(1, "1:X").deliver(3, "1:C");
+    zipper
+        .run(&[])
+        .ok()
+        .says(&format!("files of {} are newer", d(1)));
+    assert!(is_quiet(&[]));
+    zipper.holds(&["1:A 1-1", "1:B 2-2", "1:C 3-"]);
+}
+
+#[test]
+fn an_undeclared_target_and_half_a_ledger_each_name_the_way_forward() {
+    let zipper = Zipper::built(LEFT_JOIN, &["1:A"]);
+    fs::remove_dir_all(zipper.path("warehouse/_lalian/data")).unwrap();
+    zipper.run(&[]).exits(1).says("move _lalian away");
+    zipper.edit("sql/tables.sql", "TABLE user_history", "TABLE other");
+    zipper
+        .run(&[])
+        .exits(2)
+        .says("CREATE TABLE in sql/tables.sql");
+}
