@@ -34,6 +34,9 @@ pub(super) struct Head {
     pub sources: BTreeMap<TableName, Option<Day>>,
     /// The days that `--accept` named, as they then were. Other files are not accepted.
     pub accepted: BTreeMap<Day, Inputs>,
+    /// Tables that the SQL writes without reading them, and that others have written too.
+    #[serde(default)]
+    pub shared: Vec<TableName>,
     months: BTreeSet<Day>,
 }
 

@@ -24,6 +24,7 @@ mod project;
 mod questions;
 mod run;
 mod scaffold;
+mod scratch;
 mod scripts;
 mod standing;
 mod steps;

@@ -4,7 +4,7 @@
 //! publishes the rows, so neither is ever ahead of the other. Whatever fails is rolled back before
 //! the next pipeline begins.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -13,14 +13,14 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::due::{Plan, Rebuild, Step};
 use super::ledger::{Build, Input, Inputs, Ledger, Span};
-use super::scripts::{Scripts, tables_behind};
+use super::scripts::Scripts;
 use super::standing::Standing;
 use super::steps::Workday;
 use super::survey::Survey;
 use super::target::Target;
 use super::{Event, EventKind, Pipeline, Project, Spans};
 use crate::error::{Error, Result, Source};
-use crate::types::{Day, PartitionSpec, TableName};
+use crate::types::{Day, PartitionSpec};
 use crate::warehouse::{Mark, Transaction};
 
 /// What [`Project::run`] is asked to do. The default builds every day that is due.
@@ -156,6 +156,9 @@ impl Run<'_> {
                 days: steps.iter().map(|step| step.day).collect(),
             });
         }
+        if let Some(step) = steps.first() {
+            self.note_shared(&mut standing, &scripts, step)?;
+        }
         let mut rebuilt = 0;
         if let Some(rebuild) = rebuild {
             rebuilt = steps
@@ -208,6 +211,12 @@ impl Run<'_> {
             self.warn(format!(
                 "{script} differs from the SQL that first ran for {}; the rebuild uses it as it is now",
                 Spans(&days)
+            ));
+        }
+
+        for table in &standing.ledger.head.shared {
+            self.warn(format!(
+                "others write {table} too, so it keeps what the rebuilt days first wrote to it"
             ));
         }
 
@@ -355,36 +364,8 @@ impl Run<'_> {
             sql,
             kept,
         });
-        let mut scratch = self.scratch(&[&scripts.merge], step)?;
-        // Day partitions may be kept for ever, so a table that each day makes afresh is left out.
-        if let (Some(_), Ok(merge)) = (&self.pipeline.day_partition, &scripts.merge) {
-            let inherits = self.workday(step).footprint(merge)?.inherits.into_iter();
-            let inherited: Vec<_> = inherits
-                .flat_map(|name| {
-                    tables_behind(self.txn, name.clone())
-                        .into_iter()
-                        .chain([name])
-                })
-                .collect();
-            scratch.retain(|table| inherited.contains(table));
-        }
-        target.keep(step.day, scratch)?;
+        target.keep(step.day, self.carried(scripts, step)?)?;
         self.expire(ledger).map(drop)
-    }
-
-    /// The tables that `scripts` write and that are this pipeline's own, except its target.
-    fn scratch(&self, scripts: &[&Result<Arc<Source>>], step: &Step) -> Result<Vec<TableName>> {
-        let mut tables = BTreeSet::new();
-        for script in scripts.iter().copied().flatten() {
-            tables.extend(self.workday(step).footprint(script)?.writes.into_keys());
-        }
-        let pipelines = self.project.pipelines();
-        tables.retain(|table| {
-            pipelines
-                .iter()
-                .all(|p| p.target != *table && !p.sources.contains(table))
-        });
-        Ok(Vec::from_iter(tables))
     }
 
     pub(super) fn workday(&self, step: &Step) -> Workday<'_> {

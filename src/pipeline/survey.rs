@@ -333,10 +333,12 @@ fn list_day(
     marker: Option<&str>,
 ) -> Result<Option<Arrival>> {
     let (mut files, mut hidden) = (BTreeMap::new(), Vec::new());
-    let mut all_marked = true;
+    let (mut all_marked, mut is_committed) = (true, false);
     for spec in specs {
         let below = PartitionSpec::new(spec.pairs().iter().skip(1).cloned()).to_path();
         let (data, others) = (txn.files(table, spec)?, txn.hidden_entries(table, spec)?);
+        // Where Hive leaves an empty file for a day without rows, lalian leaves none.
+        is_committed |= data.is_empty() && txn.seal(table, spec)?.is_some();
         let mut names = others.iter().chain(data.iter().map(|file| &file.name));
         all_marked &= names.any(|name| Some(name.as_str()) == marker);
         hidden.extend(others);
@@ -358,7 +360,7 @@ fn list_day(
     };
     let delivery = if has("_temporary") || hidden.iter().any(|path| path.ends_with("._COPYING_")) {
         Delivery::Copying
-    } else if files.is_empty() && !has("_SUCCESS") && !all_marked {
+    } else if files.is_empty() && !has("_SUCCESS") && !all_marked && !is_committed {
         return Ok(None);
     } else if marker.is_some() && !all_marked {
         Delivery::Unmarked

@@ -189,14 +189,22 @@ impl<'a> Target<'a> {
         self.checkpoint(None, scratch)
     }
 
+    /// The scratch tables to which others have written since `last` was built.
+    pub fn written_by_others(&self, last: Day) -> Result<Vec<TableName>> {
+        let mut tables = self.txn.grown_since(&self.label(Some(last)))?;
+        tables.retain(|table| *table != self.pipeline.target);
+        Ok(tables)
+    }
+
     /// Goes back to the kept day `base`, or with no day to before `init.sql`.
     pub fn rewind(&self, ledger: &Ledger, base: Option<Day>) -> Result<()> {
         self.discard_after(ledger, base)?;
+        let spared = &ledger.head.shared;
         match (base, &self.pipeline.day_partition) {
-            (Some(_), Some(_)) => self.restore_if_kept(base),
-            (Some(_), None) => self.txn.restore(&self.label(base)),
+            (Some(_), Some(_)) => self.restore_if_kept(base, spared),
+            (Some(_), None) => self.txn.restore(&self.label(base), spared),
             (None, _) => {
-                self.restore_origin()?;
+                self.restore_if_kept(None, spared)?;
                 let specs = self.txn.partition_specs(&self.zipper.table)?;
                 specs
                     .iter()
@@ -207,7 +215,7 @@ impl<'a> Target<'a> {
 
     /// Puts back what [`Self::keep_origin`] kept.
     pub fn restore_origin(&self) -> Result<()> {
-        self.restore_if_kept(None)
+        self.restore_if_kept(None, &[])
     }
 
     fn checkpoint(&self, day: Option<Day>, tables: &[TableName]) -> Result<()> {
@@ -217,10 +225,10 @@ impl<'a> Target<'a> {
         }
     }
 
-    fn restore_if_kept(&self, day: Option<Day>) -> Result<()> {
+    fn restore_if_kept(&self, day: Option<Day>, spared: &[TableName]) -> Result<()> {
         let label = self.label(day);
         if self.txn.checkpoints().contains(&label) {
-            self.txn.restore(&label)
+            self.txn.restore(&label, spared)
         } else {
             Ok(())
         }

@@ -64,13 +64,16 @@ impl Transaction {
         Ok(())
     }
 
-    /// Puts the tables of a checkpoint back as they were. The checkpoint stays.
-    pub fn restore(&self, label: &str) -> Result<()> {
+    /// Puts the tables of a checkpoint back as they were, except the `spared`. The checkpoint stays.
+    pub fn restore(&self, label: &str, spared: &[TableName]) -> Result<()> {
         let mut draft = self.draft();
         let id = draft.manifest.checkpoints.get(label);
         let id = id.ok_or_else(|| Error::Data(format!("there is no checkpoint {label}")))?;
         let Checkpoint(tables) = draft.document(id)?;
-        for (name, saved) in tables {
+        for (name, saved) in tables
+            .into_iter()
+            .filter(|(name, _)| !spared.contains(name))
+        {
             match (saved, draft.table(&name)) {
                 (Some(saved), now) => draft.bring_back(now, saved)?,
                 (None, Some(table)) if !table.declared => draft.drop_table(&table)?,
@@ -78,6 +81,31 @@ impl Transaction {
             }
         }
         Ok(())
+    }
+
+    /// The tables of a checkpoint, if there is one of this label, with files that it does not have.
+    pub fn grown_since(&self, label: &str) -> Result<Vec<TableName>> {
+        let mut draft = self.draft();
+        let Some(id) = draft.manifest.checkpoints.get(label) else {
+            return Ok(Vec::new());
+        };
+        let (Checkpoint(tables), mut grown) = (draft.document(id)?, Vec::new());
+        for (name, saved) in tables {
+            let Some(table) = draft.table(&name) else {
+                continue;
+            };
+            for spec in draft.specs(&table)? {
+                let dir = draft.dir(&table, &spec)?;
+                let now = draft.contents(&dir)?;
+                let then = saved.as_ref().and_then(|saved| saved.partitions.get(&spec));
+                let is_same = then.is_some_and(|then| now.version.as_ref() == Some(&then.version));
+                if !is_same && !now.files.is_empty() {
+                    grown.push(name);
+                    break;
+                }
+            }
+        }
+        Ok(grown)
     }
 
     /// Gives up a checkpoint, if there is one of this label.

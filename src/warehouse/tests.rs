@@ -404,7 +404,7 @@ fn a_checkpoint_brings_back_files_partitions_and_absence() {
     f.write(&f.whole, &all(), "ours");
     f.commit(|txn| txn.replace(&*txn.create_table(table("made"))?, &all(), staged(txn, "m")));
 
-    f.commit(|txn| txn.restore("first"));
+    f.commit(|txn| txn.restore("first", &[]));
     assert_eq!(f.visible(""), "aforeign");
     assert_eq!(f.reader().names("default"), ["days", "whole"]);
     f.write(&f.whole, &all(), "again");
@@ -419,7 +419,12 @@ fn a_checkpoint_whose_file_was_edited_in_place_is_refused() {
     f.write(&f.whole, &all(), "a");
     f.commit(|txn| txn.checkpoint("first", std::slice::from_ref(&f.whole.name)));
     fs::write(f.only_file("whole"), "edited").unwrap();
-    let error = f.warehouse.write().unwrap().restore("first").unwrap_err();
+    let error = f
+        .warehouse
+        .write()
+        .unwrap()
+        .restore("first", &[])
+        .unwrap_err();
     assert!(
         error.to_string().contains("removed or rewritten"),
         "{error}"

@@ -224,3 +224,31 @@ fn an_accepted_gap_that_was_filled_and_has_expired_is_lost_like_any_day() {
         .says("lost files");
     zipper.holds(&["1:A 1-1", "1:B 2-"]);
 }
+
+#[test]
+fn a_rebuild_leaves_the_rows_that_others_put_in_a_shared_log() {
+    for shape in [LEFT_JOIN, LAG] {
+        let zipper = Zipper::new(shape, &["1:A", "1:B"]);
+        zipper.write("sql/log.sql", "CREATE TABLE log (job string)");
+        let merge = zipper.script("merge");
+        zipper.write(
+            &merge,
+            zipper.read(&merge) + "INSERT INTO log SELECT 'ours'",
+        );
+        zipper.run(&[]).ok();
+        zipper.sql("INSERT INTO log SELECT 'theirs'").ok();
+        zipper.deliver(3, "1:C").run(&[]).ok();
+        for day in [3, 1] {
+            zipper
+                .deliver(day, "1:X")
+                .run(&[])
+                .ok()
+                .says("others write");
+            assert_eq!(
+                zipper.rows("SELECT job FROM log WHERE job <> 'ours'"),
+                ["theirs"]
+            );
+        }
+        zipper.holds(&["1:X 1-1", "1:B 2-2", "1:X 3-"]);
+    }
+}

@@ -137,3 +137,17 @@ fn a_dry_run_changes_no_table_on_good_days_or_bad() {
         zipper.holds(&["1:A 1-"]);
     }
 }
+
+#[test]
+fn a_source_day_that_sql_wrote_without_rows_has_arrived() {
+    let zipper = Zipper::built(LEFT_JOIN, &["1:A"]);
+    let insert = format!(
+        "INSERT OVERWRITE TABLE user_changes PARTITION (dt = '{}')",
+        d(2)
+    );
+    zipper
+        .sql(&format!("{insert} SELECT 1, 2, 3 WHERE false"))
+        .ok();
+    zipper.deliver(3, "1:C").run(&[]).ok();
+    zipper.holds(&["1:A 1-2", "1:C 3-"]);
+}
