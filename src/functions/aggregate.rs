@@ -15,7 +15,6 @@ use datafusion::functions_aggregate::expr_fn::{
 };
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, lit};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::arithmetic::{Op, operator};
 use super::collection::{comparator, rearranged};
@@ -83,23 +82,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
         percentile::of_histogram,
     ),
 ];
-
-/// DataFusion names an aggregate after its arguments but leaves out their brackets, so those with
-/// logic in them get a name that tells `a AND (b OR c)` from `(a AND b) OR c`.
-pub(super) fn named_apart(args: Vec<Expr>) -> Vec<Expr> {
-    let is_logic = |node: &Expr| match node {
-        Expr::BinaryExpr(binary) => Ok(binary.op.is_logic_operator()),
-        other => Ok(matches!(other, Expr::Not(_))),
-    };
-    let name = |arg: Expr| match arg.exists(is_logic) {
-        Ok(true) => {
-            let name = format!("#{:x}", xxh3_64(format!("{arg:?}").as_bytes()));
-            arg.alias(name)
-        }
-        _ => arg,
-    };
-    args.into_iter().map(name).collect()
-}
 
 /// Applies DISTINCT, or its absence, to what a builder made.
 pub(super) fn with_distinct(built: Expr, distinct: bool) -> Result<Expr> {

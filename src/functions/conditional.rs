@@ -10,7 +10,7 @@ use datafusion::arrow::compute::{is_null, or_kleene};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::{array::BooleanArray, error::ArrowError};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Case, Expr};
+use datafusion::logical_expr::{Case, Expr, lit};
 
 use super::kernel::fold;
 use super::once::once;
@@ -109,7 +109,15 @@ pub(super) fn first_that_holds(
     if open.is_empty() || ty.is_null() {
         return otherwise.map_or_else(|| null(ty), Ok);
     }
-    Ok(Expr::Case(Case::new(None, open, otherwise.map(Box::new))))
+    // Without an operand, DataFusion tries each test once while it plans, which would cost
+    // `rand(seed)` a draw.
+    let is_random = open.iter().any(|(test, _)| test.is_volatile());
+    let operand = is_random.then(|| Box::new(lit(true)));
+    Ok(Expr::Case(Case::new(
+        operand,
+        open,
+        otherwise.map(Box::new),
+    )))
 }
 
 /// The argument that `beats` all others, or NULL if any is.

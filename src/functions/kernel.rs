@@ -4,19 +4,28 @@
 //! its result: two kernels with one name, type and arguments are the same expression.
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, StringArray};
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::datatypes::DataType;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
+    ColumnarValue, Expr, ExprSchemable, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility, lit,
 };
 
 use crate::error::{Error, Result};
+
+/// A call with more levels than this below it goes by its name and a hash. DataFusion spells
+/// a name at every level whenever it asks for a type, which takes cubic time if names are complete.
+const NAMED_LEVELS: usize = 12;
+
+/// What stands for the arguments in the name of such a call.
+pub const ABRIDGED: &str = "(..)";
 
 type Run = dyn Fn(&[ArrayRef], usize) -> Result<ArrayRef> + Send + Sync;
 
@@ -60,6 +69,19 @@ pub(super) fn stable_value(name: &str, value: ScalarValue) -> Expr {
     Kernel::call(name.to_owned(), ty, Volatility::Stable, Vec::new(), run)
 }
 
+/// The value of `expr`, under a name that holds `number` and that no rewriting changes.
+pub fn numbered(expr: Expr, number: usize, schema: &DFSchema) -> Result<Expr> {
+    let udf = ScalarUDF::new_from_impl(Kernel {
+        name: format!("key[{number}]"),
+        named_levels: 0,
+        digest: digest(&expr),
+        ty: expr.get_type(schema)?,
+        signature: Signature::any(1, Volatility::Immutable),
+        run: Box::new(|arrays, _| Ok(Arc::clone(&arrays[0]))),
+    });
+    Ok(udf.call(vec![expr]))
+}
+
 /// NULL of a type.
 pub(super) fn null(ty: &DataType) -> Result<Expr> {
     Ok(lit(ScalarValue::try_new_null(ty)?))
@@ -97,7 +119,6 @@ pub(super) fn offset(position: usize) -> Result<i32> {
 /// The value of one of DataFusion's own operators over constants, so that builders further up see
 /// a constant; any other expression as it is.
 pub(super) fn fold(expr: Expr) -> Expr {
-    use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
     use datafusion::logical_expr::simplify::SimplifyContext;
     use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
@@ -120,8 +141,30 @@ pub(super) fn fold(expr: Expr) -> Expr {
         .unwrap_or(expr)
 }
 
+fn digest(value: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+fn is_deeper(expr: &Expr, levels: usize) -> bool {
+    let Some(levels) = levels.checked_sub(1) else {
+        return true;
+    };
+    let visit = expr.apply_children(|child| {
+        Ok(match is_deeper(child, levels) {
+            true => TreeNodeRecursion::Stop,
+            false => TreeNodeRecursion::Continue,
+        })
+    });
+    matches!(visit, Ok(TreeNodeRecursion::Stop))
+}
+
 struct Kernel {
     name: String,
+    named_levels: usize,
+    /// A hash of the arguments that it was built with, which tells abridged names apart.
+    digest: u64,
     ty: DataType,
     signature: Signature,
     run: Box<Run>,
@@ -141,6 +184,8 @@ impl Kernel {
         };
         let udf = ScalarUDF::new_from_impl(Self {
             name,
+            named_levels: NAMED_LEVELS,
+            digest: digest(&args),
             ty,
             signature,
             run,
@@ -152,6 +197,17 @@ impl Kernel {
 impl ScalarUDFImpl for Kernel {
     fn name(&self) -> &str {
         &self.name
+    }
+
+    fn schema_name(&self, args: &[Expr]) -> datafusion::error::Result<String> {
+        if args.iter().any(|arg| is_deeper(arg, self.named_levels)) {
+            return Ok(format!("{}{ABRIDGED}#{:x}", self.name, self.digest));
+        }
+        let args: Vec<_> = args
+            .iter()
+            .map(|arg| arg.schema_name().to_string())
+            .collect();
+        Ok(format!("{}({})", self.name, args.join(",")))
     }
 
     fn signature(&self) -> &Signature {

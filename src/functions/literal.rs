@@ -30,6 +30,16 @@ pub fn number(text: &str) -> Result<Expr> {
     value.map(lit).ok_or_else(invalid)
 }
 
+/// A DECIMAL constant without the zeros that end its fraction, if it has any.
+pub fn trimmed(value: &ScalarValue) -> Option<Expr> {
+    let &ScalarValue::Decimal128(Some(unscaled), precision, scale) = value else {
+        return None;
+    };
+    let needed = Digits::in_value(unscaled, scale).scale as i8;
+    let unscaled = unscaled / 10i128.pow((scale - needed).unsigned_abs().into());
+    (needed < scale).then(|| lit(ScalarValue::Decimal128(Some(unscaled), precision, needed)))
+}
+
 /// The number in the narrowest decimal type that holds as many of its digits as any can.
 fn decimal(digits: &str) -> Option<ScalarValue> {
     let mut scales = (0..=MAX_PRECISION as i8).rev();

@@ -67,7 +67,8 @@ pub use coercion::{common_type, comparison_type, union_type};
 pub use comparison::condition;
 pub use interval::interval;
 pub(crate) use java_regex::JavaRegex;
-pub use literal::number;
+pub use kernel::{ABRIDGED, numbered};
+pub use literal::{number, trimmed};
 pub use table::Rows;
 pub use window::Over;
 
@@ -184,7 +185,6 @@ pub fn aggregate(
     schema: &DFSchema,
     env: &Env,
 ) -> Result<Expr> {
-    let args = aggregate::named_apart(args);
     let aggregate = find(name, aggregate::FUNCTIONS)?.apply(args, schema, env)?;
     aggregate::with_distinct(aggregate, distinct)
 }
@@ -197,7 +197,6 @@ pub fn window(
     schema: &DFSchema,
     env: &Env,
 ) -> Result<Expr> {
-    let args = aggregate::named_apart(args);
     let family = window::FUNCTIONS.iter().chain(aggregate::FUNCTIONS);
     over.apply(find(name, family)?.apply(args, schema, env)?, schema)
 }

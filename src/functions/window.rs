@@ -167,7 +167,14 @@ fn shifted(call: &Call, function: &WindowUDF) -> Result<Expr> {
         return Ok(function.call(vec![value, lit(rows)]));
     }
     let ty = value.get_type(call.schema)?;
-    let default = call.convert(2, &ty)?;
+    let default = match call.constant_text(2) {
+        // SQL pasted from the web has no-break spaces within quotes too, which would make it NULL.
+        Some(text) if ty.is_temporal() => {
+            let text = lit(text.replace('\u{a0}', " "));
+            convert(text, &DataType::Utf8, &ty, call.env.zone)?
+        }
+        _ => call.convert(2, &ty)?,
+    };
     if default.as_literal().is_some() {
         return Ok(function.call(vec![value, lit(rows), default]));
     }

@@ -37,7 +37,7 @@ pub(super) const NESTING: Limit = Limit {
     cure: "put an inner part in a table of its own",
 };
 
-/// DataFusion's time grows with the cube of this depth.
+/// DataFusion's time grows with the square of this depth.
 pub(super) const EXPRESSION_DEPTH: Limit = Limit {
     most: 200,
     what: "operators in one chain",

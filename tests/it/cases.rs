@@ -39,12 +39,14 @@ macro_rules! cases {
 
 cases![
     catalog_statements,
+    char_and_constants,
     dates,
     four_way_compare,
     full_join_open_partition,
     grouping_and_sets,
     hash_compare_surrogate_key,
     joins_and_subqueries,
+    keys_alike,
     lateral_views_and_windows,
     lead_rebuild,
     left_join_self_overwrite,

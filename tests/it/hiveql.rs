@@ -76,7 +76,7 @@ fn a_lateral_view_may_stand_on_either_side_of_a_join() {
 fn statements_just_within_the_limits_run() {
     let sandbox = Sandbox::new();
     let script = [
-        format!("select id{} from boats where id = 1", " + id".repeat(99)),
+        format!("select id{} from boats where id = 1", " + id".repeat(199)),
         format!(
             "select count(*) from (select 1{}) q",
             " union all select 1".repeat(300)
@@ -93,7 +93,7 @@ fn statements_just_within_the_limits_run() {
     );
     assert_eq!(
         sandbox.lalian(&["sql", "-f", "large.sql"]).rows(),
-        ["100", "301", "94"]
+        ["200", "301", "94"]
     );
 }
 
@@ -128,4 +128,20 @@ fn not_in_minds_nulls_wherever_it_stands() {
         &ids("port not in (select o.port from boats o where o.id = b.id + 1)"),
         &["2", "4"],
     );
+}
+
+#[test]
+fn a_pasted_default_of_lag_may_hold_a_no_break_space() {
+    assert_rows(
+        "select lag(date '2024-02-29', 1, '9999-12-31\u{a0}00:00:00') over (order by id) from boats where id = 1",
+        &["9999-12-31"],
+    );
+}
+
+#[test]
+fn a_virtual_column_is_refused_by_name() {
+    Sandbox::new()
+        .sql(&format!("{TABLE} select input__file__name from boats"))
+        .exits(1)
+        .says("the virtual column `input__file__name` is not supported");
 }

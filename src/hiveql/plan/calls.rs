@@ -56,9 +56,11 @@ impl Binder<'_, '_> {
                     )
                 })?
             }
-            _ => self
-                .arguments(call)
-                .and_then(|args| self.apply(name, args))?,
+            _ => {
+                let mut args = self.arguments(call)?;
+                self.mind_lengths(call, &mut args)?;
+                self.apply(name, args)?
+            }
         };
         EXPRESSION_PARTS.check(parts(&expr))?;
         Ok(expr)

@@ -8,6 +8,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, ExprSchemable, SortExpr, lit};
 
 use super::Planner;
+use super::apart::join_keys_apart;
 use super::scope::Scope;
 use super::subquery::{from_outside, mind_nulls};
 use crate::error::{Error, Place, Result};
@@ -109,6 +110,7 @@ impl Binder<'_, '_> {
         let bound = self.bind(expr)?;
         functions::condition(bound, &self.scope.schema)
             .and_then(|bound| mind_nulls(bound, &self.scope.schema))
+            .and_then(|bound| join_keys_apart(bound, &self.scope.schema))
             .map_err(|error| error.at(expr.place.clone()))
     }
 
@@ -220,6 +222,9 @@ impl Binder<'_, '_> {
             return self.grouping(self.keys.clone());
         }
         self.outer_column(None, name)?.ok_or_else(|| {
+            if matches!(name, "input__file__name" | "block__offset__inside__file") {
+                return Error::unsupported(format_args!("the virtual column `{name}`"));
+            }
             let error = self.scope.no_column(None, name);
             match self.output(name) {
                 Ok(Some(_)) => error

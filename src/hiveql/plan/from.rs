@@ -58,10 +58,13 @@ impl Planner<'_> {
                 .table(table)
                 .map_err(|error| error.at(table.place.clone()))?,
             Rows::AsOf(call) => {
-                let plan = self
-                    .tables
-                    .as_of(&call.table.resolve(&self.names.database), &call.day);
-                Output::new(plan.map_err(|error| error.at(call.table.place.clone()))?)
+                let name = call.table.resolve(&self.names.database);
+                let plan = self.tables.as_of(&name, &call.day);
+                let output = Output::new(plan.map_err(|error| error.at(call.table.place.clone()))?);
+                match self.tables.relation(&name)? {
+                    Some(Relation::Table(source)) => output.declared_by(&source),
+                    _ => output,
+                }
             }
             Rows::Subquery(block) => self.block(block)?,
         };
@@ -86,9 +89,8 @@ impl Planner<'_> {
             Some(Relation::Table(source)) => {
                 let reference =
                     TableReference::partial(name.database.as_str(), name.table.as_str());
-                Ok(Output::new(
-                    LogicalPlanBuilder::scan(reference, source, None)?.build()?,
-                ))
+                let scan = LogicalPlanBuilder::scan(reference, Arc::clone(&source), None)?;
+                Ok(Output::new(scan.build()?).declared_by(&source))
             }
             Some(Relation::View {
                 sql,
@@ -230,6 +232,8 @@ impl Planner<'_> {
                 JoinType::Right => right,
                 _ => left,
             };
+            let declared = both.columns.iter().find(|column| column.expr == expr);
+            let declared = declared.and_then(|column| column.declared.clone());
             for column in &mut both.columns {
                 column.merged |= column.name == name.text;
             }
@@ -239,6 +243,7 @@ impl Planner<'_> {
                     relation: None,
                     name: name.text.clone(),
                     expr,
+                    declared,
                     merged: false,
                 },
             );
@@ -278,6 +283,7 @@ impl Planner<'_> {
                 relation: Some(alias.to_owned()),
                 name,
                 expr,
+                declared: None,
                 merged: false,
             });
             unnested.push(column);

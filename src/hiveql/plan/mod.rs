@@ -4,7 +4,9 @@
 //! its own word and the plan holds nothing that is left to coerce. `SqlToRel` then lays out each
 //! SELECT. A cast or a projection is added only where the query needs one.
 
+mod apart;
 mod calls;
+mod declared;
 mod expr;
 mod from;
 mod layout;
@@ -12,6 +14,7 @@ mod order;
 mod scope;
 mod select;
 mod sets;
+mod shown;
 mod subquery;
 
 use std::mem;
@@ -25,7 +28,7 @@ use super::limits::{NESTING, RELATIONS};
 use super::syntax::{Block, Body, Cte};
 use crate::error::{Error, Place, Result};
 use crate::functions::Env;
-use crate::types::TableName;
+use crate::types::{HiveType, TableName};
 
 /// The catalog, as far as planning needs it.
 pub trait Tables {
@@ -66,6 +69,8 @@ pub struct Planned {
     pub names: Vec<String>,
     /// The names as `hive.cli.print.header` prints them, such as `t.id` for a column of `*`.
     pub headers: Vec<String>,
+    /// The type of each column that is or holds a CHAR or VARCHAR, which in the plan is STRING.
+    pub declared: Vec<Option<HiveType>>,
 }
 
 /// Plans `query`. It reads no data.
@@ -84,6 +89,7 @@ pub fn plan_query(query: &Query, tables: &dyn Tables, options: &PlanOptions) -> 
         relations: 0,
     };
     let Output { plan, labels } = planner.block(&query.root)?;
+    let declared = labels.iter().map(|label| label.declared.clone()).collect();
     let (names, headers) = labels
         .into_iter()
         .map(|label| (label.name, label.header))
@@ -92,6 +98,7 @@ pub fn plan_query(query: &Query, tables: &dyn Tables, options: &PlanOptions) -> 
         plan,
         names,
         headers,
+        declared,
     })
 }
 

@@ -10,6 +10,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 
 use crate::error::{Error, Result};
 use crate::hiveql::Name;
+use crate::types::HiveType;
 
 /// A query's plan, and a label for each of its columns.
 pub(super) struct Output {
@@ -21,6 +22,8 @@ pub(super) struct Output {
 pub(super) struct Label {
     pub name: String,
     pub header: String,
+    /// Its type, if that has a length.
+    pub declared: Option<HiveType>,
 }
 
 /// A FROM clause's plan, and the columns that it offers.
@@ -42,6 +45,8 @@ pub(super) struct Visible {
     pub relation: Option<String>,
     pub name: String,
     pub expr: Expr,
+    /// Its type, if that has a length.
+    pub declared: Option<HiveType>,
     /// Whether USING has merged it, so that only its qualified name reaches it.
     pub merged: bool,
 }
@@ -52,6 +57,7 @@ impl Label {
         Self {
             header: name.clone(),
             name,
+            declared: None,
         }
     }
 }
@@ -83,10 +89,13 @@ impl Output {
         let plan = LogicalPlanBuilder::from(self.plan)
             .project(exprs)?
             .build()?;
-        Ok(Self {
-            plan,
-            labels: names.into_iter().map(Label::new).collect(),
-        })
+        let labels = (names.into_iter().zip(self.labels))
+            .map(|(name, Label { declared, .. })| Label {
+                declared,
+                ..Label::new(name)
+            })
+            .collect();
+        Ok(Self { plan, labels })
     }
 
     /// Offers the columns under the name `relation`.
@@ -96,6 +105,7 @@ impl Output {
                 relation: relation.map(str::to_owned),
                 name: label.name,
                 expr,
+                declared: label.declared,
                 merged: false,
             })
             .collect();

@@ -156,6 +156,7 @@ impl Planner<'_> {
             group,
             having,
         };
+        let clauses = clauses.named_apart(&input.scope.schema)?;
         let mut plan = sort(lay_out(rows, clauses)?, order, &items)?;
         if items.len() > labels.len() {
             let kept = columns(&plan).into_iter().take(labels.len());
@@ -291,14 +292,15 @@ impl Binder<'_, '_> {
                     (_, Kind::Name(name)) => Label::new(name),
                     (_, Kind::Dot(base, name)) => match &base.kind {
                         Kind::Name(relation) if self.scope.has_relation(relation) => Label {
-                            name: name.text.clone(),
                             header: format!("{relation}.{name}"),
+                            ..Label::new(&name.text)
                         },
                         _ => Label::new(&name.text),
                     },
                     _ => Label::new(format!("_c{index}")),
                 };
-                Ok(vec![(bound, label)])
+                let declared = self.declared(expr);
+                Ok(vec![(bound, Label { declared, ..label })])
             }
         }
     }
@@ -351,7 +353,15 @@ fn star(
                 .relation
                 .as_ref()
                 .map_or(name.clone(), |relation| format!("{relation}.{name}"));
-            found.push((column.expr.clone(), Label { name, header }));
+            let declared = column.declared.clone();
+            found.push((
+                column.expr.clone(),
+                Label {
+                    name,
+                    header,
+                    declared,
+                },
+            ));
         }
     }
     match (found.is_empty(), pattern) {

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{
 };
 
 use super::Planner;
-
+use super::declared;
 use super::expr::Clause;
 use super::scope::{Input, Output, columns, named};
 use crate::error::{Error, Result};
@@ -42,6 +42,12 @@ impl Planner<'_> {
                 return Err(Error::invalid(message).at(branch.place.clone()));
             }
             for (index, (ty, field)) in types.iter_mut().zip(fields).enumerate() {
+                let (label, own) = (&mut labels[index], output.labels[index].declared.clone());
+                if ty.is_null() {
+                    label.declared = own;
+                } else if !field.data_type().is_null() {
+                    label.declared = declared::of_union(label.declared.take(), own);
+                }
                 *ty = union_type(ty, field.data_type()).ok_or_else(|| {
                     let (name, here, before) = (
                         &labels[index].name,

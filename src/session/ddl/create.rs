@@ -251,11 +251,12 @@ fn check_distinct<'a>(columns: impl IntoIterator<Item = &'a Column>) -> Result<(
 
 fn columns_of(planned: &Planned) -> Result<Vec<Column>> {
     let fields = planned.names.iter().zip(planned.plan.schema().fields());
-    fields
-        .map(|(name, field)| {
+    (fields.zip(&planned.declared))
+        .map(|((name, field), declared)| {
+            let plain = || HiveType::from_arrow(field.data_type());
             Ok(Column {
                 name: name.to_lowercase(),
-                ty: HiveType::from_arrow(field.data_type())?,
+                ty: declared.clone().map_or_else(plain, Ok)?,
                 comment: None,
             })
         })
