@@ -10,7 +10,7 @@ use datafusion::arrow::compute::kernels::cmp::not_distinct;
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{ColumnarValue, Expr, Volatility, create_udf, ident, lit};
+use datafusion::logical_expr::{ColumnarValue, Expr, Volatility, cast as convert, create_udf, ident, lit};
 
 use super::Pipeline;
 use crate::error::{Error, Result, nearest};
@@ -111,12 +111,13 @@ impl Pipeline {
 impl Zipper {
     /// The partitions that hold the history as it was known on `day`, the last that was built.
     pub fn history(&self, transaction: &Transaction, day: Day) -> Result<Vec<Partition>> {
-        let spelt = self.start.format.format(day);
-        let is_of_day = |spec: &PartitionSpec| {
-            self.day_partition.as_ref().is_none_or(|column| spec.get(column) == Some(&spelt))
-        };
-        let specs = transaction.partition_specs(&self.table)?.into_iter().filter(is_of_day);
+        let specs = transaction.partition_specs(&self.table)?.into_iter().filter(|spec| self.is_of_day(spec, day));
         specs.map(|spec| Ok(Partition { files: transaction.files(&self.table, &spec)?, spec })).collect()
+    }
+
+    /// Whether a partition is part of the history as it was known on `day`.
+    pub fn is_of_day(&self, spec: &PartitionSpec, day: Day) -> bool {
+        self.day_partition.as_ref().is_none_or(|column| spec.get(column) == Some(&self.start.format.format(day)))
     }
 
     /// The names of the key's columns, the start and the end.
@@ -154,10 +155,15 @@ impl Zipper {
         let lasted = match (self.end_inclusive, self.end.is_timestamp()) {
             (false, _) => at(DAY - 1).map(|(end, last)| end.gt(last))?,
             (true, false) => at(0).map(|(end, day)| end.gt_eq(day))?,
-            // Scripts end a version at its last second, or at its last day taken as a TIMESTAMP.
+            // Scripts end a version at its last second, or keep whole days in TIMESTAMP columns.
             (true, true) => {
                 let ((end, last_second), (_, midnight)) = (at(DAY - SECOND)?, at(0)?);
-                end.clone().gt_eq(last_second).or(end.eq(midnight))
+                let mut is_last_day = end.clone().eq(midnight);
+                if self.start.is_timestamp() {
+                    let (start, ty) = (ident(&self.start.name), self.start.ty.clone());
+                    is_last_day = is_last_day.and(start.clone().eq(convert(convert(start, DataType::Date32), ty)));
+                }
+                end.gt_eq(last_second).or(is_last_day)
             }
         };
         let is_implied = self.end.sorts() && self.open_end > self.end.spell(midnight(day) + DAY)?;
@@ -169,9 +175,13 @@ impl Zipper {
         Ok(self.started_by(day)?.and(self.lasted_through(day)?))
     }
 
-    /// The moment of each end; [`OPEN`] for a current row.
+    /// The moment of each end, which for an inclusive day is its last; [`OPEN`] for a current row.
     pub fn ends(&self, ends: &ArrayRef) -> Result<Vec<Moment>> {
-        self.end.read(ends, Some(&self.open_end))
+        let mut ends = self.end.read(ends, Some(&self.open_end))?;
+        if self.end_inclusive && !self.end.is_timestamp() {
+            ends.iter_mut().filter(|end| **end != INVALID).for_each(|end| *end = end.saturating_add(DAY - 1));
+        }
+        Ok(ends)
     }
 
     /// Whether a version that ends at `end` is still valid when another begins at `start`.

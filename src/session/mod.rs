@@ -178,7 +178,8 @@ impl Session {
             Statement::Query(query) => {
                 let transaction = self.transaction()?;
                 let planned = self.plan(&transaction, query)?;
-                let rows = self.rows(transaction, planned.plan).await?;
+                let plan = planned.shown(&self.plan_options()?)?;
+                let rows = self.rows(transaction, plan).await?;
                 return Ok(Outcome::Rows(rows.named(planned.names, planned.headers)));
             }
             Statement::Explain(statement) => return self.explain(statement).await.map(Outcome::Rows),
@@ -203,7 +204,7 @@ impl Session {
         }
 
         let mut outcome = Outcome::Done;
-        if let Some(writes) = self.writes(&transaction, statement)? {
+        if let Some(writes) = self.writes(&transaction, statement, writer.model())? {
             // Each INSERT of a multi-insert reads the tables as they were before any of them.
             let mut staged = Vec::new();
             for write in &writes {

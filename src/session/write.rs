@@ -37,6 +37,11 @@ pub struct Write {
 pub trait Writer: Sync {
     /// The partitions that `write` changes, each with the files that hold its new rows.
     fn stage(&self, session: &Session, write: &Write) -> impl Future<Output = Result<Vec<Partition>>> + Send;
+
+    /// The table whose format CREATE TABLE AS SELECT takes, if it has the same columns and names no format.
+    fn model(&self) -> Option<&Table> {
+        None
+    }
 }
 
 /// Runs the query and writes its rows.
@@ -112,7 +117,7 @@ impl Write {
 
 impl Session {
     /// What `statement` stores; `None` if it is not of a kind that stores a query's rows.
-    pub(super) fn writes(&self, transaction: &Arc<Transaction>, statement: &Statement) -> Result<Option<Vec<Write>>> {
+    pub(super) fn writes(&self, transaction: &Arc<Transaction>, statement: &Statement, model: Option<&Table>) -> Result<Option<Vec<Write>>> {
         let writes = match statement {
             Statement::Insert(inserts) => {
                 let writes = inserts.iter().map(|insert| self.insert(transaction, insert));
@@ -122,7 +127,15 @@ impl Session {
                 let Some(query) = &create.query else { return Ok(None) };
                 let planned = self.plan(transaction, query)?;
                 let table = self.with_catalog(transaction, |context| ddl::create_table_as(create, &planned, context))?;
-                let Some(table) = table else { return Ok(Some(Vec::new())) };
+                let Some(mut table) = table else { return Ok(Some(Vec::new())) };
+                if let Some(model) = model.filter(|_| create.storage.place.is_none() && create.location.is_none() && create.properties.is_empty()) {
+                    let (storage, properties) = (model.storage.clone(), model.properties.clone());
+                    let alike = Table { storage, properties, ..Table::clone(&table) }.with_format()?;
+                    if alike.columns == table.columns && alike.stores_like(model) {
+                        transaction.drop_table(&table)?;
+                        table = transaction.create_table(alike)?;
+                    }
+                }
                 let (transaction, fixed) = (Arc::clone(transaction), PartitionSpec::default());
                 let write = Write { transaction, table, fixed, overwrite: true, plan: planned.plan };
                 let every: Vec<_> = write.columns().map(|column| column.name.clone()).collect();

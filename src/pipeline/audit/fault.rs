@@ -49,9 +49,10 @@ impl Fault {
                 format!("The SQL has to write days as {format}, and end current rows with {open}."),
             ),
             Self::Duplicate => (
-                format!("{} the key ({key}) and the {start} of another", some("version has", "versions have")),
-                "A source day probably holds that key twice, in one file or in two. Correct the source, \
-                 or choose one row for each key in the SQL, and run again."
+                format!("{} the key ({key}) and the {start} of another", some("row of the history has", "rows of the history have")),
+                "A source day probably holds that key twice, in one file or in two: correct the source, \
+                 or choose one row for each key in the SQL, and run again. In a table that another \
+                 program kept, its job may have run twice for one day."
                     .to_owned(),
             ),
             Self::Reversed => (

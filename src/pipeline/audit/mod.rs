@@ -53,7 +53,7 @@ pub(super) struct Change {
 
 /// The versions that a [`Change`] leaves out. They have passed the audits before, and those that
 /// are open have keys that the change does not.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Rest {
     pub open: u64,
     /// The latest end of those that are closed.
@@ -93,22 +93,24 @@ impl Audit<'_> {
     pub async fn whole(&self, before: Vec<Partition>, after: Vec<Partition>) -> Result<Changes> {
         let versions = |partitions| Versions::of(self.session, self.zipper, partitions);
         let change = Change { before: versions(before)?, after: versions(after)?, rest: Rest::NONE };
-        Ok(self.part(&change).await?.unwrap_or_default())
+        let mut findings = screen(self.session, self.zipper, &change).await?;
+        if self.faults(&findings, &change).next().is_some() {
+            // Two keys with one hash would look like a fault, but not under two seeds.
+            findings = screen(self.session, self.zipper, &change).await?;
+        }
+        let fault = self.faults(&findings, &change).next();
+        match fault {
+            Some(fault) => Err(Error::Audit(self.report(fault, &findings, &change).await?)),
+            None => Ok(findings.changes),
+        }
     }
 
-    /// Audits `change`. Gives `None` if that cannot vouch for the whole, because a version reaches
-    /// back among those that it leaves out.
+    /// Audits `change`. Gives `None` if that cannot vouch for the whole, because it finds a fault or
+    /// a version that reaches back among those that it leaves out.
     pub async fn part(&self, change: &Change) -> Result<Option<Changes>> {
-        let mut findings = screen(self.session, self.zipper, change).await?;
-        if self.faults(&findings, change).next().is_some() {
-            // Two keys with one hash would look like a fault, but not under two seeds.
-            findings = screen(self.session, self.zipper, change).await?;
-        }
-        if let Some(fault) = self.faults(&findings, change).next() {
-            return Err(Error::Audit(self.report(fault, &findings, change).await?));
-        }
-        let reaches_back = self.zipper.overlaps(change.rest.last_end, findings.earliest_new);
-        Ok((!reaches_back).then_some(findings.changes))
+        let findings = screen(self.session, self.zipper, change).await?;
+        let vouches = self.faults(&findings, change).next().is_none() && change.rest.last_end < findings.earliest_new;
+        Ok(vouches.then_some(findings.changes))
     }
 
     /// The faults that stop the day, the likeliest root cause first.
@@ -142,7 +144,7 @@ impl Audit<'_> {
         let rows = session.rows(session.transaction()?, sorted).await?;
         let names = rows.names.clone();
         let shown = show(&rows.collect().await?, &names)?;
-        let (what, cause) = fault.describe(found.count, findings.open_before + change.rest.open, zipper, *day);
+        let (what, cause) = fault.describe(found.count, findings.open_before, zipper, *day);
         let spelt = zipper.start.format.format(*day);
         let day = if spelt == day.to_string() { spelt } else { format!("{day} ({spelt})") };
         Ok(format!("{}: the audit of {day} failed: {what}\n{shown}{cause}", zipper.table.name))

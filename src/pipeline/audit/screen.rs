@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{RecordBatch, StringArray};
+use datafusion::arrow::compute::kernels::cmp::neq;
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::logical_expr::{LogicalPlanBuilder, ident};
@@ -16,11 +17,12 @@ use datafusion::physical_plan::execute_stream_partitioned;
 use futures::TryStreamExt;
 use futures::future::try_join_all;
 
-use super::{Change, Changes, Fault, Versions};
+use super::{Change, Changes, Fault, Rest, Versions};
 use crate::error::Result;
 use crate::optimizer::hash_keys;
 use crate::pipeline::zipper::{INVALID, Moment, OPEN, Zipper};
 use crate::session::Session;
+use crate::types::DEFAULT_PARTITION;
 use crate::warehouse::write::joined;
 
 /// About how many entries are sorted at a time.
@@ -101,7 +103,7 @@ pub(super) async fn screen(session: &Session, zipper: &Zipper, change: &Change) 
         });
         try_join_all(workers).await?.into_iter().for_each(|found| findings.add(found));
     }
-    let is_first = change.before.rows == 0 && change.rest.last_end == INVALID;
+    let is_first = change.before.rows == 0 && change.rest == Rest::NONE;
     if let Some(key) = findings.any_key.filter(|_| is_first && findings.open_after == 0) {
         findings.note(Fault::NoneOpen, key);
     }
@@ -197,7 +199,15 @@ impl Findings {
     fn deal_batch(&mut self, batch: &RecordBatch, zipper: &Zipper, pass: Pass, side: u64, buckets: &mut Buckets) -> Result<()> {
         let (keys, bounds) = batch.columns().split_at(zipper.key.len());
         let (starts, ends) = (zipper.start.moments(&bounds[0])?, zipper.ends(&bounds[1])?);
-        let nulls = keys.iter().fold(None, |nulls, key| NullBuffer::union(nulls.as_ref(), key.logical_nulls().as_ref()));
+        let mut nulls = None;
+        for (name, key) in zipper.key.iter().zip(keys) {
+            nulls = NullBuffer::union(nulls.as_ref(), key.logical_nulls().as_ref());
+            // A partition column of text spells NULL so.
+            if key.data_type().is_string() && zipper.table.columns.iter().all(|column| column.name != *name) {
+                let is_value = neq(key, &StringArray::new_scalar(DEFAULT_PARTITION))?.into_parts().0;
+                nulls = NullBuffer::union(nulls.as_ref(), Some(&is_value.into()));
+            }
+        }
         for (row, ((hash, start), end)) in hash_keys(keys, pass.seed)?.into_iter().zip(starts).zip(ends).enumerate() {
             let Some(bucket) = pass.bucket(hash) else { continue };
             let key = hash & !1 | side;

@@ -26,7 +26,7 @@ use crate::pipeline::zipper::{INVALID, Zipper, column};
 use crate::session::{Session, Write};
 use crate::types::PartitionSpec;
 use crate::warehouse::write::joined;
-use crate::warehouse::{DataFile, Partition};
+use crate::warehouse::{DataFile, Format, Partition};
 
 /// About how many copies of a touched row are in memory at once.
 const COPIES: u64 = 8;
@@ -64,7 +64,10 @@ pub(super) async fn merge(session: &Session, shelf: &Shelf, write: &Write, proof
     let Some((keys, day_rows)) = merge.keys().await? else { return Ok(None) };
     let change = if proof.by_key.is_ok() && day_rows <= most_rows {
         let Some(change) = merge.by_key(open, keys).await? else { return Ok(None) };
-        change
+        // Text and the names of directories may read back as other values than were written.
+        let in_files = |name: &String| write.table.columns.iter().any(|column| column.name == *name);
+        let is_exact = matches!(write.table.format, Format::Parquet | Format::Orc) && shelf.zipper.columns().all(in_files);
+        is_exact.then_some(change)
     } else if proof.rule.is_none() {
         merge.all_open(open).await?;
         None
@@ -96,7 +99,7 @@ struct Merge<'a> {
 impl Merge<'_> {
     /// Takes files with unchanged rows of the partition `spec` into the result.
     fn keep(&mut self, spec: &PartitionSpec, files: impl IntoIterator<Item = DataFile>) {
-        self.result.entry(self.proof.destination(self.write, spec)).or_default().extend(files);
+        self.result.entry(self.proof.destination(self.write, spec)).or_default().extend(files.into_iter().map(|file| self.shelf.take_in(file)));
     }
 
     /// Writes the rows of `plan`, which has the statement's columns, into the result.
@@ -137,28 +140,25 @@ impl Merge<'_> {
     /// Streams every open row through the query. Closed rows that share their files are written again.
     async fn all_open(&mut self, open: Vec<OldFile>) -> Result<()> {
         let zipper = Arc::clone(&self.shelf.zipper);
-        let scan = |files: &[OldFile]| {
-            let partitions = files.iter().map(|old| Partition { spec: old.spec.clone(), files: vec![old.file.clone()] });
-            self.session.scan(&zipper.table, partitions.collect())
-        };
+        let partitions = open.into_iter().map(|old| Partition { spec: old.spec, files: vec![old.file] });
         // The proof holds for any closed row, so it may as well go through the query as around it.
-        let history = scan(&open)?;
+        let history = self.session.scan(&zipper.table, partitions.collect())?;
         self.store(with_history(&self.write.plan, &zipper, &history)?).await
     }
 
-    /// Sends the open rows of `keys` through the query. Gives `None` if the result is not to be used,
-    /// and otherwise the change, if that is enough for the audits.
-    async fn by_key(&mut self, open: Vec<OldFile>, keys: KeySet) -> Result<Option<Option<Change>>> {
+    /// Sends the open rows of `keys` through the query. Gives `None` if the result is not to be used.
+    async fn by_key(&mut self, open: Vec<OldFile>, keys: KeySet) -> Result<Option<Change>> {
         let (session, write, zipper) = (self.session, self.write, Arc::clone(&self.shelf.zipper));
         let (files, keys) = (Arc::new(Files::new(session, &self.shelf, write)?), Arc::new(keys));
         let notes = self.proof.base.iter().flat_map(|partition| &partition.files).filter_map(|file| Note::of(file, &self.shelf));
         let (all_open, last_end) = notes.fold((0, INVALID), |(open, end), note| (open + note.open, end.max(note.last_end)));
 
-        let is_static = write.is_static();
+        let (is_static, carried) = (write.is_static(), Arc::new(self.proof.carried.clone()));
         let mut touched: Vec<Touched> = Vec::new();
         let looked = self.in_parallel(open, |old| {
             let (files, keys) = (Arc::clone(&files), Arc::clone(&keys));
-            async move { Ok((old.touch(&files, &keys, is_static).await?, old)) }
+            let carried = Arc::clone(&carried);
+            async move { Ok((old.touch(&files, &keys, is_static, &carried).await?, old)) }
         });
         for (found, old) in looked.await? {
             match found {
@@ -178,19 +178,21 @@ impl Merge<'_> {
                 return Ok(None);
             }
         }
-        let has_columns = zipper.columns().all(|name| output.column_by_name(name).is_some());
-        let is_enclosed = has_columns && hash_keys(&zipper.keys(&output)?, SEED)?.iter().all(|hash| keys.contains(hash));
+        // A row with another key was made from the history, and may have had to meet more of it.
+        if !hash_keys(&zipper.keys(&output)?, SEED)?.iter().all(|hash| keys.contains(hash)) {
+            return Ok(None);
+        }
         let change = Change {
             before: Versions { plan: history.build()?, rows: count as u64 },
             after: Versions { plan: session.memory(output.schema(), vec![output.clone()])?.build()?, rows: output.num_rows() as u64 },
             rest: Rest { open: all_open - count as u64, last_end },
         };
-        self.settle(touched, output, &files).await?;
-        Ok(Some(is_enclosed.then_some(change)))
+        Ok(self.settle(touched, output, &files).await?.then_some(change))
     }
 
     /// Puts the query's `output` into the files that wait to be patched, and the rest into new ones.
-    async fn settle(&mut self, touched: Vec<Touched>, output: RecordBatch, files: &Arc<Files>) -> Result<()> {
+    /// Says whether that could be done.
+    async fn settle(&mut self, touched: Vec<Touched>, output: RecordBatch, files: &Arc<Files>) -> Result<bool> {
         let schema = output.schema();
         let mut unplaced = BooleanBufferBuilder::new(output.num_rows());
         unplaced.append_n(output.num_rows(), true);
@@ -201,7 +203,8 @@ impl Merge<'_> {
             async move { Ok((touched.old.spec.clone(), touched.settle(&files, &output).await?)) }
         });
         let mut loose = Vec::new();
-        for (spec, (remains, placed)) in settled.await? {
+        for (spec, settled) in settled.await? {
+            let Some((remains, placed)) = settled else { return Ok(false) };
             self.keep(&spec, remains.files);
             placed.into_iter().for_each(|row| unplaced.set_bit(row as usize, false));
             for rows in remains.loose {
@@ -209,7 +212,8 @@ impl Merge<'_> {
             }
         }
         loose.push(select(&output, unplaced.finish())?);
-        self.store(self.session.memory(schema, loose)?.build()?).await
+        self.store(self.session.memory(schema, loose)?.build()?).await?;
+        Ok(true)
     }
 
     async fn in_parallel<T, R: Send + 'static, F>(&self, items: Vec<T>, work: impl Fn(T) -> F) -> Result<Vec<R>>

@@ -4,6 +4,7 @@
 //! for rows that it is bound to return unchanged, and [`merge`] links their files and sends only the
 //! others through the query. Whatever cannot be proved runs the plain plan, with the same result.
 
+mod carried;
 mod files;
 mod merge;
 mod note;
@@ -23,7 +24,7 @@ use self::proof::Proof;
 use self::succession::Succession;
 use super::audit::{Audit, Change, Changes, Rest, Versions};
 use super::zipper::Zipper;
-use crate::error::{Result, Source};
+use crate::error::{Error, Result, Source};
 use crate::hiveql::{Script, Statement};
 use crate::session::{Outcome, Session, Write, Writer};
 use crate::types::{Day, PartitionSpec};
@@ -42,7 +43,7 @@ pub(super) async fn build(
     previous: Option<Day>,
     accepted: bool,
 ) -> Result<Changes> {
-    let keeper = Keeper::new(session, zipper, previous)?;
+    let keeper = Keeper { day: Some(day), ..Keeper::new(session, zipper, previous)? };
     let mut script = Script::new(Arc::clone(script));
     while let Some(parsed) = script.next_statement(session.variables()) {
         match session.execute_with(&parsed?, &keeper).await? {
@@ -78,6 +79,8 @@ pub(super) async fn explain(session: &mut Session, zipper: &Zipper, script: &Arc
 /// Makes the files of a day's statements, and remembers what the audits can be spared.
 struct Keeper {
     shelf: Shelf,
+    /// The day that is being built, if one is.
+    day: Option<Day>,
     /// The history before the day, all of which has passed the audits.
     before: Vec<Partition>,
     /// What the last incremental statement changed.
@@ -91,7 +94,7 @@ impl Keeper {
     fn new(session: &Session, zipper: &Zipper, previous: Option<Day>) -> Result<Self> {
         let transaction = session.transaction()?;
         let before = previous.map(|day| zipper.history(&transaction, day)).transpose()?;
-        Ok(Self { shelf: Shelf::new(zipper), before: before.unwrap_or_default(), delta: Mutex::default() })
+        Ok(Self { shelf: Shelf::new(zipper), day: None, before: before.unwrap_or_default(), delta: Mutex::default() })
     }
 
     /// Whether the files of `table` are the target's, or could become so by a link.
@@ -108,7 +111,10 @@ impl Keeper {
             () if self.before.iter().all(|partition| partition.files.is_empty()) => "there is no earlier history",
             () if !write.overwrite => "it adds rows and overwrites none",
             () if !self.holds_history(&write.table) => {
-                "its table is not stored like the target; one made with CREATE TABLE .. LIKE the target is"
+                "its table does not have the columns and the format of the target"
+            }
+            () if self.shelf.zipper.columns().any(|name| write.columns().all(|column| column.name != *name)) => {
+                "the key, the start or the end is a partition column with a fixed value"
             }
             () => "",
         };
@@ -117,8 +123,9 @@ impl Keeper {
         }
         let proof = proof::prove(session, &self.shelf, write).await?;
         Ok(proof.and_then(|proof| {
-            let audited = self.identities(&self.before);
-            match without(self.identities(&proof.base), &audited).is_empty() {
+            let is_known = |read: &Partition| self.before.iter().any(|known| known.spec == read.spec);
+            let unaudited = without(self.identities(&proof.base), &self.identities(&self.before));
+            match proof.base.iter().all(is_known) && unaudited.is_empty() {
                 true => Ok(proof),
                 false => Err("it reads rows of the target that are not the history of the day before".to_owned()),
             }
@@ -186,6 +193,25 @@ fn without(mut identities: Vec<Identity>, others: &[Identity]) -> Vec<Identity> 
 
 impl Writer for Keeper {
     async fn stage(&self, session: &Session, write: &Write) -> Result<Vec<Partition>> {
+        let (zipper, partitions) = (&self.shelf.zipper, self.files(session, write).await?);
+        let day = self.day.filter(|_| write.table.name == zipper.table.name);
+        match day.and_then(|day| Some((day, partitions.iter().find(|partition| !zipper.is_of_day(&partition.spec, day))?))) {
+            Some((day, Partition { spec, .. })) => Err(Error::Usage(format!(
+                "the SQL writes the partition {spec} of {}; with a day_partition, a day writes only its own. {day} was not published.",
+                zipper.table.name
+            ))),
+            None => Ok(partitions),
+        }
+    }
+
+    fn model(&self) -> Option<&Table> {
+        Some(&self.shelf.zipper.table)
+    }
+}
+
+impl Keeper {
+    /// The files of `write`, by the fastest way that gives the plain plan's rows.
+    async fn files(&self, session: &Session, write: &Write) -> Result<Vec<Partition>> {
         if !session.optimizes() || !self.holds_history(&write.table) {
             return write.run(session, None).await;
         }
@@ -231,5 +257,9 @@ impl Writer for Explainer {
         };
         self.say(&format!("{}\n{way}\n\n", session.describe(&write.plan).await?));
         Ok(Vec::new())
+    }
+
+    fn model(&self) -> Option<&Table> {
+        self.keeper.model()
     }
 }

@@ -18,7 +18,7 @@ use crate::warehouse::write::{Layout, Noter};
 /// What is known of one file's rows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Note {
-    /// A digest of the settings under which the rest was worked out and the rows were audited.
+    /// A digest of the columns and settings under which the rest was worked out and the rows were audited.
     shape: u64,
     pub rows: u64,
     pub open: u64,
@@ -56,9 +56,9 @@ impl Note {
 impl Shelf {
     pub fn new(zipper: &Zipper) -> Self {
         let Zipper { key, start, end, open_end, end_inclusive, .. } = zipper;
-        let types = zipper.table.all_columns().filter(|column| key.contains(&column.name)).map(|column| column.ty.to_string());
+        let types = zipper.table.all_columns().map(|column| format!("{} {}", column.name, column.ty));
         let bounds = [start, end].map(|bound| format!("{} {} {}", bound.name, bound.ty, bound.format.pattern()));
-        let settings = serde_json::json!([key, types.collect::<Vec<_>>(), bounds, open_end.to_string(), end_inclusive]);
+        let settings = serde_json::json!([key, types.collect::<Vec<_>>(), bounds, open_end.to_string(), end_inclusive, zipper.table.storage]);
         let shape = xxh3_64(settings.to_string().as_bytes());
         let blank = Note { shape, rows: 0, open: 0, last_start: INVALID, last_end: INVALID, rule: None };
         Self { zipper: Arc::new(zipper.clone()), blank }
@@ -67,6 +67,14 @@ impl Shelf {
     /// The same, for rows whose ends come from `rule`.
     pub fn with_rule(&self, rule: Option<u64>) -> Self {
         Self { zipper: Arc::clone(&self.zipper), blank: Note { rule, ..self.blank } }
+    }
+
+    /// `file` as part of a partition whose ends come from this shelf's rule.
+    pub fn take_in(&self, file: DataFile) -> DataFile {
+        match Note::of(&file, self).filter(|note| note.rule != self.blank.rule) {
+            Some(note) => DataFile { note: Some(Note { rule: self.blank.rule, ..note }.to_value().into()), ..file },
+            None => file,
+        }
     }
 
     /// The open rows of `batch` and the closed ones.

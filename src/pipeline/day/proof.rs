@@ -7,6 +7,8 @@
 //!
 //! The proof leans on what the audits established: no NULL in a key, and one open row for each key.
 
+use std::collections::BTreeSet;
+
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, JoinType, ScalarValue};
@@ -14,6 +16,7 @@ use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{self as logical, Expr, ExprSchemable, Join, LogicalPlan, Window, ident, lit};
 
 use super::Verdict;
+use super::carried::carried;
 use super::note::{Note, Shelf};
 use super::succession::Succession;
 use super::symbolic::{Limits, columns, is_repeatable, simplify, substitute, window_function};
@@ -40,6 +43,8 @@ pub(super) struct Proof {
     /// The succession that the proof relies on. Then every new version has to start after `last_start`.
     pub rule: Option<u64>,
     pub last_start: Moment,
+    /// The data columns that the statement only carries along; see [`carried`].
+    pub carried: BTreeSet<usize>,
 }
 
 /// Rows of the day, with the expressions that are matched with the history's key.
@@ -124,7 +129,7 @@ pub(super) async fn prove(session: &Session, shelf: &Shelf, write: &Write) -> Re
     };
     let files = base.iter().flat_map(|partition| &partition.files);
     let Some(notes) = files.map(|file| Note::of(file, shelf)).collect::<Option<Vec<_>>>() else {
-        return Ok(Err("the history was written by another program or under other settings; one plain run cures that".to_owned()));
+        return Ok(Err("the history was written by another program, or with other columns or settings; one plain run cures that".to_owned()));
     };
     let succession = Succession::of(&plan, zipper, write, session)?.and_then(|succession| {
         match notes.iter().all(|note| note.rule == Some(succession.rule)) {
@@ -150,6 +155,7 @@ pub(super) async fn prove(session: &Session, shelf: &Shelf, write: &Write) -> Re
         by_key,
         rule: tracer.succession.as_ref().ok().map(|succession| succession.rule),
         last_start: notes.iter().map(|note| note.last_start).max().unwrap_or(INVALID),
+        carried: carried(&plan, zipper),
         meetings: tracer.meetings,
         base: base.clone(),
     });
@@ -365,19 +371,27 @@ impl Tracer<'_> {
             let Some(key) = self.matched(pairs.clone(), ours.schema(), &row) else {
                 return stop("the history is joined on something other than its key, compared as it is stored");
             };
-            self.meet(theirs, key, self.class == Class::Closed);
+            let both = |other: Row| if is_left { [row.clone(), other] } else { [other, row.clone()] }.concat();
             let fields = theirs.schema().fields().iter();
-            let other: Row = match (self.class, kind) {
-                (Class::Closed, JoinType::Left) => fields.map(|field| self.unknown(field.data_type())).collect(),
-                (Class::Closed, _) => return stop("closed rows go into a join that is not a LEFT JOIN from the history"),
-                (Class::Untouched, JoinType::Left | JoinType::Full) => {
+            let any: Row = fields.clone().map(|field| self.unknown(field.data_type())).collect();
+            // ON h.id = t.id AND h.end = '9999-12-31'
+            let schema = join.left.schema().join(join.right.schema())?;
+            let condition = join.filter.as_ref().map(|filter| self.evaluate(filter, &schema, &both(any.clone()))).transpose()?;
+            let may_match = self.class == Class::Closed && condition != Some(lit(false));
+            if may_match || self.class == Class::Untouched {
+                self.meet(theirs, key, may_match);
+            }
+            let other: Row = match (may_match, kind) {
+                (true, JoinType::Left) => any,
+                (true, _) => return stop("closed rows go into a join that is not a LEFT JOIN from the history"),
+                (false, JoinType::Left | JoinType::Full) => {
                     fields.map(|field| Ok(lit(ScalarValue::try_from(field.data_type())?))).collect::<Step<_>>()?
                 }
-                (Class::Untouched, JoinType::LeftAnti) => Vec::new(),
-                (Class::Untouched, JoinType::LeftMark) => return stop("old rows go into EXISTS or IN under an OR"),
-                (Class::Untouched, _) => continue,
+                (false, JoinType::LeftAnti) => Vec::new(),
+                (false, JoinType::LeftMark) => return stop("old rows go into EXISTS or IN under an OR"),
+                (false, _) => continue,
             };
-            joined.push(if is_left { [row, other] } else { [other, row] }.concat());
+            joined.push(both(other));
         }
         // NOT IN gives no row at all once the other side holds a NULL.
         if join.null_aware { stop("old rows go into NOT IN") } else { Ok(joined) }

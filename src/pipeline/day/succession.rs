@@ -16,6 +16,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::Verdict;
 use super::symbolic::{columns, is_repeatable, simplify, substitute, window_function};
 use crate::error::Result;
+use crate::functions;
+use crate::optimizer::Shift;
 use crate::pipeline::zipper::Zipper;
 use crate::session::{Session, Write};
 
@@ -39,7 +41,16 @@ impl Succession {
         let LogicalPlan::Window(window) = below else {
             return refuse("a filter or another step stands above the window");
         };
-        let output = |name: &String| write.columns().position(|column| column.name == *name).map(|at| &outputs[at]);
+        let inputs = columns(window.input.schema());
+        let output = |name: &String| {
+            let (at, column) = write.columns().enumerate().find(|(_, column)| column.name == *name)?;
+            // A VARCHAR is cut to its length when it is stored, which does nothing to one that was stored before.
+            let is_stored = |value: &&Expr| {
+                let stored = session.zone().and_then(|zone| functions::assign(Expr::clone(value), &window.schema, &column.ty, zone));
+                stored.is_ok_and(|stored| stored == outputs[at])
+            };
+            Some(inputs.iter().find(is_stored).unwrap_or(&outputs[at]))
+        };
         let (Some(start), Some(end)) = (output(&zipper.start.name), output(&zipper.end.name)) else {
             return refuse("the start or the end is a fixed partition column");
         };
@@ -77,7 +88,7 @@ impl Succession {
 /// The argument and the default of `function`, if it takes its value from the row with the next `start`.
 fn looks_at_successor<'a>(function: &'a WindowFunction, start: &Expr) -> Option<(&'a Expr, Expr)> {
     let [order] = function.params.order_by.as_slice() else { return None };
-    let shift = crate::optimizer::Shift::of(function)?;
+    let shift = Shift::of(function)?;
     let next = if order.asc { 1 } else { -1 };
     let default: ScalarValue = shift.default;
     (order.expr == *start && shift.rows == next).then(|| (&function.params.args[0], lit(default)))
