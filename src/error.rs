@@ -102,7 +102,10 @@ impl Error {
     }
 
     /// For `map_err`: `fs::read(path).map_err(Error::io("read", path))`.
-    pub fn io<'a, E: Into<io::Error>>(verb: &'a str, path: &'a Path) -> impl FnOnce(E) -> Self + 'a {
+    pub fn io<'a, E: Into<io::Error>>(
+        verb: &'a str,
+        path: &'a Path,
+    ) -> impl FnOnce(E) -> Self + 'a {
         move |source| Self::Io {
             action: format!("{verb} {}", path.display()),
             source: Arc::new(source.into()),
@@ -150,7 +153,12 @@ pub fn nearest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) ->
     let tolerance = name.chars().count().div_ceil(3);
     known
         .into_iter()
-        .map(|word| (strsim::osa_distance(&name, &word.as_ref().to_lowercase()), word))
+        .map(|word| {
+            (
+                strsim::osa_distance(&name, &word.as_ref().to_lowercase()),
+                word,
+            )
+        })
         .filter(|(distance, _)| *distance <= tolerance)
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, word)| word)

@@ -32,19 +32,30 @@ pub fn distinct(column: &ArrayRef) -> Result<(ArrayRef, Vec<u32>)> {
     let mut table = KeyTable::default();
     let numbers = table.number(std::slice::from_ref(column))?;
     let mut examples = vec![0; table.len()];
-    numbers.iter().zip(0..).for_each(|(number, row)| examples[*number as usize] = row);
+    numbers
+        .iter()
+        .zip(0..)
+        .for_each(|(number, row)| examples[*number as usize] = row);
     Ok((take(column, &UInt32Array::from(examples), None)?, numbers))
 }
 
 /// Whether all rows have the same text, as they do in a partition column.
 pub(super) fn is_one_text(column: &ArrayRef) -> bool {
-    let Some(texts) = column.as_string_opt::<i32>().filter(|texts| !texts.is_empty() && texts.null_count() == 0) else {
+    let Some(texts) = column
+        .as_string_opt::<i32>()
+        .filter(|texts| !texts.is_empty() && texts.null_count() == 0)
+    else {
         return false;
     };
     let (offsets, length) = (texts.value_offsets(), texts.value_length(0));
     let bytes = &texts.value_data()[offsets[0] as usize..offsets[texts.len()] as usize];
     bytes[length as usize..] == bytes[..bytes.len() - length as usize]
-        && offsets.iter().zip(&offsets[1..]).fold(true, |is_even, (start, end)| is_even & (end - start == length))
+        && offsets
+            .iter()
+            .zip(&offsets[1..])
+            .fold(true, |is_even, (start, end)| {
+                is_even & (end - start == length)
+            })
 }
 
 /// Numbers distinct keys from 0, in the order in which they first come. NULL equals NULL.
@@ -73,14 +84,23 @@ impl KeyTable {
             && let Some(texts) = column.as_string_opt::<i32>()
         {
             // No text has this byte.
-            return self.number_bytes(texts.iter().map(|text| text.map_or(&[0xFF][..], str::as_bytes)));
+            return self.number_bytes(
+                texts
+                    .iter()
+                    .map(|text| text.map_or(&[0xFF][..], str::as_bytes)),
+            );
         }
-        let fields = columns.iter().map(|column| SortField::new(column.data_type().clone()));
+        let fields = columns
+            .iter()
+            .map(|column| SortField::new(column.data_type().clone()));
         let rows = RowConverter::new(fields.collect())?.convert_columns(columns)?;
         self.number_bytes(rows.iter().map(|row| row.data()))
     }
 
-    fn number_bytes<'a>(&mut self, mut keys: impl ExactSizeIterator<Item = &'a [u8]>) -> Result<Vec<u32>> {
+    fn number_bytes<'a>(
+        &mut self,
+        mut keys: impl ExactSizeIterator<Item = &'a [u8]>,
+    ) -> Result<Vec<u32>> {
         let (mut numbers, mut group) = (Vec::with_capacity(keys.len()), Vec::with_capacity(GROUP));
         while keys.len() > 0 {
             if (self.len() + GROUP) * 2 > self.slots.len() {
@@ -92,7 +112,9 @@ impl KeyTable {
                 // These reads do not depend on one another, so their misses overlap.
                 let slots = || group.iter().map(|(hash, _)| self.slots[self.home(*hash)]);
                 black_box(slots().fold(0, |all, slot| all ^ slot));
-                let entries = slots().zip(&group).map(|(slot, (hash, _))| slot as u32 * u32::from((slot >> 32) as u32 == *hash));
+                let entries = slots()
+                    .zip(&group)
+                    .map(|(slot, (hash, _))| slot as u32 * u32::from((slot >> 32) as u32 == *hash));
                 black_box(entries.fold(0, |all, at| all ^ self.entries[at as usize][0]));
             }
             numbers.extend(group.iter().map(|(hash, key)| self.find_or_add(*hash, key)));
@@ -121,7 +143,9 @@ impl KeyTable {
             if (self.slots[at] >> 32) as u32 == hash {
                 let (head, bytes) = self.entries[self.slots[at] as u32 as usize..].split_at(1);
                 let head = u64::from_le_bytes(head[0]);
-                if (head >> 32) as usize == key.len() && is_equal(&bytes.as_flattened()[..key.len()], key) {
+                if (head >> 32) as usize == key.len()
+                    && is_equal(&bytes.as_flattened()[..key.len()], key)
+                {
                     return head as u32;
                 }
             }
@@ -129,8 +153,10 @@ impl KeyTable {
         }
         let start = self.entries.len();
         self.slots[at] = u64::from(hash) << 32 | start as u64;
-        self.entries.push(((key.len() as u64) << 32 | u64::from(self.len)).to_le_bytes());
-        self.entries.resize(start + 1 + key.len().div_ceil(8), [0; 8]);
+        self.entries
+            .push(((key.len() as u64) << 32 | u64::from(self.len)).to_le_bytes());
+        self.entries
+            .resize(start + 1 + key.len().div_ceil(8), [0; 8]);
         self.entries[start + 1..].as_flattened_mut()[..key.len()].copy_from_slice(key);
         self.len += 1;
         self.len - 1
@@ -139,7 +165,10 @@ impl KeyTable {
     fn grow(&mut self) {
         self.entries.resize(self.entries.len().max(1), [0; 8]);
         let size = (self.slots.len() * 2).max(4 * GROUP);
-        for slot in mem::replace(&mut self.slots, vec![0; size]).into_iter().filter(|slot| *slot != 0) {
+        for slot in mem::replace(&mut self.slots, vec![0; size])
+            .into_iter()
+            .filter(|slot| *slot != 0)
+        {
             let mut at = self.home((slot >> 32) as u32);
             while self.slots[at] != 0 {
                 at = (at + 1) & (size - 1);

@@ -36,19 +36,39 @@ const SAMPLE: usize = 512;
 pub(super) struct PerDistinctRule;
 
 impl PhysicalOptimizerRule for PerDistinctRule {
-    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
+    fn optimize(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        _: &ConfigOptions,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         plan.transform_up(|plan| {
             if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
                 let input = projection.input();
-                let wrapped = |item: &ProjectionExpr| Ok(ProjectionExpr::new(wrap(&item.expr, &input.schema())?, item.alias.clone()));
-                let items = projection.expr().iter().map(wrapped).collect::<Result<Vec<_>>>()?;
+                let wrapped = |item: &ProjectionExpr| {
+                    Ok(ProjectionExpr::new(
+                        wrap(&item.expr, &input.schema())?,
+                        item.alias.clone(),
+                    ))
+                };
+                let items = projection
+                    .expr()
+                    .iter()
+                    .map(wrapped)
+                    .collect::<Result<Vec<_>>>()?;
                 if items != projection.expr() {
-                    return Ok(Transformed::yes(Arc::new(ProjectionExec::try_new(items, Arc::clone(input))?) as _));
+                    return Ok(Transformed::yes(Arc::new(ProjectionExec::try_new(
+                        items,
+                        Arc::clone(input),
+                    )?) as _));
                 }
             } else if let Some(filter) = plan.downcast_ref::<FilterExec>() {
                 let predicate = wrap(filter.predicate(), &filter.input().schema())?;
                 if predicate != Arc::clone(filter.predicate()) {
-                    return Ok(Transformed::yes(Arc::new(FilterExecBuilder::from(filter).with_predicate(predicate).build()?) as _));
+                    return Ok(Transformed::yes(Arc::new(
+                        FilterExecBuilder::from(filter)
+                            .with_predicate(predicate)
+                            .build()?,
+                    ) as _));
                 }
             }
             Ok(Transformed::no(plan))
@@ -69,26 +89,43 @@ impl PhysicalOptimizerRule for PerDistinctRule {
 fn wrap(expr: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Result<Arc<dyn PhysicalExpr>> {
     let wrapped = Arc::clone(expr)
         .transform_down(|expr| {
-            let Ok([column]) = <[Column; 1]>::try_from(Vec::from_iter(collect_columns(&expr))) else {
+            let Ok([column]) = <[Column; 1]>::try_from(Vec::from_iter(collect_columns(&expr)))
+            else {
                 return Ok(Transformed::no(expr));
             };
             let field = schema.field(column.index());
-            let calls = expr.exists(|part| Ok(part.downcast_ref::<ScalarFunctionExpr>().is_some()))?;
+            let calls =
+                expr.exists(|part| Ok(part.downcast_ref::<ScalarFunctionExpr>().is_some()))?;
             if !calls || is_volatile(&expr) || !is_plain(field.data_type()) {
                 return Ok(Transformed::no(expr));
             }
             let result = expr.return_field(schema)?;
             let body = expr.transform_up(|part| match part.downcast_ref::<Column>() {
-                Some(column) => Ok(Transformed::yes(Arc::new(Column::new(column.name(), 0)) as _)),
+                Some(column) => Ok(Transformed::yes(
+                    Arc::new(Column::new(column.name(), 0)) as _
+                )),
                 None => Ok(Transformed::no(part)),
             });
             let schema = Arc::new(Schema::new(vec![field.clone().with_nullable(true)]));
-            let wrapped = PerDistinct { column: Arc::new(column), body: body?.data, schema, result };
-            Ok(Transformed::new(Arc::new(wrapped) as _, true, TreeNodeRecursion::Jump))
+            let wrapped = PerDistinct {
+                column: Arc::new(column),
+                body: body?.data,
+                schema,
+                result,
+            };
+            Ok(Transformed::new(
+                Arc::new(wrapped) as _,
+                true,
+                TreeNodeRecursion::Jump,
+            ))
         })
         .data()?;
     // A CASE tells from the parts of its branches that it is never NULL, and cannot see into ours.
-    Ok(if wrapped.nullable(schema)? == expr.nullable(schema)? { wrapped } else { Arc::clone(expr) })
+    Ok(if wrapped.nullable(schema)? == expr.nullable(schema)? {
+        wrapped
+    } else {
+        Arc::clone(expr)
+    })
 }
 
 #[derive(Debug, Clone, Eq)]
@@ -103,7 +140,12 @@ struct PerDistinct {
 impl PerDistinct {
     fn apply(&self, values: ArrayRef) -> Result<ArrayRef> {
         let rows = values.len();
-        self.body.evaluate(&RecordBatch::try_new(Arc::clone(&self.schema), vec![values])?)?.into_array(rows)
+        self.body
+            .evaluate(&RecordBatch::try_new(
+                Arc::clone(&self.schema),
+                vec![values],
+            )?)?
+            .into_array(rows)
     }
 }
 
@@ -116,7 +158,11 @@ impl PhysicalExpr for PerDistinct {
         }
         let (values, numbers) = distinct(&values)?;
         let results = self.apply(values)?;
-        Ok(ColumnarValue::Array(take(&results, &UInt32Array::from(numbers), None)?))
+        Ok(ColumnarValue::Array(take(
+            &results,
+            &UInt32Array::from(numbers),
+            None,
+        )?))
     }
 
     fn return_field(&self, _: &Schema) -> Result<FieldRef> {
@@ -127,8 +173,14 @@ impl PhysicalExpr for PerDistinct {
         vec![&self.column]
     }
 
-    fn with_new_children(self: Arc<Self>, children: Vec<Arc<dyn PhysicalExpr>>) -> Result<Arc<dyn PhysicalExpr>> {
-        Ok(Arc::new(Self { column: Arc::clone(&children[0]), ..Self::clone(&self) }))
+    fn with_new_children(
+        self: Arc<Self>,
+        children: Vec<Arc<dyn PhysicalExpr>>,
+    ) -> Result<Arc<dyn PhysicalExpr>> {
+        Ok(Arc::new(Self {
+            column: Arc::clone(&children[0]),
+            ..Self::clone(&self)
+        }))
     }
 
     fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

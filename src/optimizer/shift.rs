@@ -25,7 +25,12 @@ impl Shift {
             Some(argument) => argument.clone().unalias().as_literal().cloned(),
             None => Some(otherwise),
         };
-        let rows = constant(1, ScalarValue::from(1))?.cast_to(&datafusion::arrow::datatypes::DataType::Int32).ok()?;
-        Some(Self { rows: direction * i64::from(i32::try_from(rows).ok()?), default: constant(2, ScalarValue::Null)? })
+        let rows = constant(1, ScalarValue::from(1))?
+            .cast_to(&datafusion::arrow::datatypes::DataType::Int32)
+            .ok()?;
+        Some(Self {
+            rows: direction * i64::from(i32::try_from(rows).ok()?),
+            default: constant(2, ScalarValue::Null)?,
+        })
     }
 }

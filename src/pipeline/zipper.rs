@@ -6,11 +6,13 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
-use datafusion::arrow::compute::kernels::cmp::not_distinct;
 use datafusion::arrow::compute::cast;
+use datafusion::arrow::compute::kernels::cmp::not_distinct;
 use datafusion::arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{ColumnarValue, Expr, Volatility, cast as convert, create_udf, ident, lit};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, Volatility, cast as convert, create_udf, ident, lit,
+};
 
 use super::Pipeline;
 use crate::error::{Error, Result, nearest};
@@ -65,34 +67,67 @@ pub struct Bound {
 impl Pipeline {
     /// The target as `transaction` has it, checked against this configuration.
     pub(super) fn zipper(&self, transaction: &Transaction) -> Result<Zipper> {
-        let wrong = |message: String| Error::Usage(format!("lalian.toml: [pipeline.{}] {message}", self.name));
-        let table = transaction.require_table(&self.target).map_err(|error| wrong(format!("target: {error}")))?;
+        let wrong = |message: String| {
+            Error::Usage(format!("lalian.toml: [pipeline.{}] {message}", self.name))
+        };
+        let table = transaction
+            .require_table(&self.target)
+            .map_err(|error| wrong(format!("target: {error}")))?;
         let column = |setting: &str, name: &str| {
-            table.all_columns().find(|column| column.name == name).ok_or_else(|| {
-                let near = nearest(name, table.all_columns().map(|column| &column.name));
-                let help = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
-                wrong(format!("{setting}: {} has no column `{name}`{help}", table.name))
-            })
+            table
+                .all_columns()
+                .find(|column| column.name == name)
+                .ok_or_else(|| {
+                    let near = nearest(name, table.all_columns().map(|column| &column.name));
+                    let help = near
+                        .map(|near| format!("; did you mean `{near}`?"))
+                        .unwrap_or_default();
+                    wrong(format!(
+                        "{setting}: {} has no column `{name}`{help}",
+                        table.name
+                    ))
+                })
         };
         let bound = |setting, name| match &column(setting, name)?.ty {
-            ty if ty.is_text() || matches!(ty, HiveType::Date | HiveType::Timestamp | HiveType::Int | HiveType::BigInt) => {
-                Ok(Bound { name: name.to_owned(), ty: ty.to_arrow(), format: self.day_format.clone() })
+            ty if ty.is_text()
+                || matches!(
+                    ty,
+                    HiveType::Date | HiveType::Timestamp | HiveType::Int | HiveType::BigInt
+                ) =>
+            {
+                Ok(Bound {
+                    name: name.to_owned(),
+                    ty: ty.to_arrow(),
+                    format: self.day_format.clone(),
+                })
             }
-            ty => Err(wrong(format!("{setting}: `{name}` is {ty}, which cannot hold a day"))),
+            ty => Err(wrong(format!(
+                "{setting}: `{name}` is {ty}, which cannot hold a day"
+            ))),
         };
         let (start, end) = (bound("start", &self.start)?, bound("end", &self.end)?);
         for name in &self.key {
             column("key", name)?;
         }
         if let Some(name) = &self.day_partition
-            && table.partition_columns.first().is_none_or(|first| first.name != *name)
+            && table
+                .partition_columns
+                .first()
+                .is_none_or(|first| first.name != *name)
         {
-            return Err(wrong(format!("day_partition: `{name}` is not the first partition column of {}", table.name)));
+            return Err(wrong(format!(
+                "day_partition: `{name}` is not the first partition column of {}",
+                table.name
+            )));
         }
         let open_end = match &self.open_end {
             None => ScalarValue::try_from(&end.ty)?,
-            Some(text) => ScalarValue::try_from_string(text.clone(), &end.ty)
-                .map_err(|_| wrong(format!("open_end: the column `{}` cannot hold `{text}`", end.name)))?,
+            Some(text) => ScalarValue::try_from_string(text.clone(), &end.ty).map_err(|_| {
+                wrong(format!(
+                    "open_end: the column `{}` cannot hold `{text}`",
+                    end.name
+                ))
+            })?,
         };
         Ok(Zipper {
             key: self.key.clone(),
@@ -111,13 +146,25 @@ impl Pipeline {
 impl Zipper {
     /// The partitions that hold the history as it was known on `day`, the last that was built.
     pub fn history(&self, transaction: &Transaction, day: Day) -> Result<Vec<Partition>> {
-        let specs = transaction.partition_specs(&self.table)?.into_iter().filter(|spec| self.is_of_day(spec, day));
-        specs.map(|spec| Ok(Partition { files: transaction.files(&self.table, &spec)?, spec })).collect()
+        let specs = transaction
+            .partition_specs(&self.table)?
+            .into_iter()
+            .filter(|spec| self.is_of_day(spec, day));
+        specs
+            .map(|spec| {
+                Ok(Partition {
+                    files: transaction.files(&self.table, &spec)?,
+                    spec,
+                })
+            })
+            .collect()
     }
 
     /// Whether a partition is part of the history as it was known on `day`.
     pub fn is_of_day(&self, spec: &PartitionSpec, day: Day) -> bool {
-        self.day_partition.as_ref().is_none_or(|column| spec.get(column) == Some(&self.start.format.format(day)))
+        self.day_partition
+            .as_ref()
+            .is_none_or(|column| spec.get(column) == Some(&self.start.format.format(day)))
     }
 
     /// The names of the key's columns, the start and the end.
@@ -127,12 +174,18 @@ impl Zipper {
 
     /// The key's columns in `batch`.
     pub fn keys(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        self.key.iter().map(|name| column(batch, name).cloned()).collect()
+        self.key
+            .iter()
+            .map(|name| column(batch, name).cloned())
+            .collect()
     }
 
     /// Which rows of `batch` are current.
     pub fn open_rows(&self, batch: &RecordBatch) -> Result<BooleanArray> {
-        Ok(not_distinct(column(batch, &self.end.name)?, &self.open_end.to_scalar()?)?)
+        Ok(not_distinct(
+            column(batch, &self.end.name)?,
+            &self.open_end.to_scalar()?,
+        )?)
     }
 
     /// Whether a row is current.
@@ -161,13 +214,21 @@ impl Zipper {
                 let mut is_last_day = end.clone().eq(midnight);
                 if self.start.is_timestamp() {
                     let (start, ty) = (ident(&self.start.name), self.start.ty.clone());
-                    is_last_day = is_last_day.and(start.clone().eq(convert(convert(start, DataType::Date32), ty)));
+                    is_last_day = is_last_day.and(
+                        start
+                            .clone()
+                            .eq(convert(convert(start, DataType::Date32), ty)),
+                    );
                 }
                 end.gt_eq(last_second).or(is_last_day)
             }
         };
         let is_implied = self.end.sorts() && self.open_end > self.end.spell(midnight(day) + DAY)?;
-        Ok(if is_implied { lasted } else { lasted.or(self.is_open()) })
+        Ok(if is_implied {
+            lasted
+        } else {
+            lasted.or(self.is_open())
+        })
     }
 
     /// Whether a row was valid at the end of `day`.
@@ -179,7 +240,9 @@ impl Zipper {
     pub fn ends(&self, ends: &ArrayRef) -> Result<Vec<Moment>> {
         let mut ends = self.end.read(ends, Some(&self.open_end))?;
         if self.end_inclusive && !self.end.is_timestamp() {
-            ends.iter_mut().filter(|end| **end != INVALID).for_each(|end| *end = end.saturating_add(DAY - 1));
+            ends.iter_mut()
+                .filter(|end| **end != INVALID)
+                .for_each(|end| *end = end.saturating_add(DAY - 1));
         }
         Ok(ends)
     }
@@ -223,13 +286,23 @@ impl Bound {
             let moments = bound.moments(&ColumnarValue::values_to_arrays(values)?[0])?;
             Ok(ColumnarValue::Array(Arc::new(Int64Array::from(moments))))
         };
-        let moment = create_udf("moment", vec![self.ty.clone()], DataType::Int64, Volatility::Immutable, Arc::new(read));
+        let moment = create_udf(
+            "moment",
+            vec![self.ty.clone()],
+            DataType::Int64,
+            Volatility::Immutable,
+            Arc::new(read),
+        );
         moment.call(vec![ident(&self.name)])
     }
 
     /// [`Self::in_order`], and the constant that stands for `moment` beside it.
     fn comparable(&self, moment: Moment) -> Result<(Expr, Expr)> {
-        let constant = if self.sorts() { lit(self.spell(moment)?) } else { lit(moment - moment.rem_euclid(DAY)) };
+        let constant = if self.sorts() {
+            lit(self.spell(moment)?)
+        } else {
+            lit(moment - moment.rem_euclid(DAY))
+        };
         Ok((self.in_order(), constant))
     }
 
@@ -243,21 +316,38 @@ impl Bound {
             let unit = if self.is_timestamp() { 1 } else { DAY };
             let numbers = cast(values, &DataType::Int64)?;
             let moments = numbers.as_primitive::<Int64Type>().iter();
-            return with_open(moments.map(|number| number.map_or(INVALID, |number| number.saturating_mul(unit))), values, open);
+            return with_open(
+                moments.map(|number| number.map_or(INVALID, |number| number.saturating_mul(unit))),
+                values,
+                open,
+            );
         }
         let (values, positions) = distinct(values)?;
         let texts = cast(&values, &DataType::Utf8)?;
-        let days = texts.as_string::<i32>().iter().map(|text| self.format.parse(text?));
+        let days = texts
+            .as_string::<i32>()
+            .iter()
+            .map(|text| self.format.parse(text?));
         let moments = with_open(days.map(|day| day.map_or(INVALID, midnight)), &values, open)?;
-        Ok(positions.into_iter().map(|position| moments[position as usize]).collect())
+        Ok(positions
+            .into_iter()
+            .map(|position| moments[position as usize])
+            .collect())
     }
 }
 
 /// The `moments` of `values`, with [`OPEN`] for those that are `open`.
-fn with_open(moments: impl Iterator<Item = Moment>, values: &ArrayRef, open: Option<&ScalarValue>) -> Result<Vec<Moment>> {
+fn with_open(
+    moments: impl Iterator<Item = Moment>,
+    values: &ArrayRef,
+    open: Option<&ScalarValue>,
+) -> Result<Vec<Moment>> {
     let mut moments: Vec<_> = moments.collect();
     if let Some(open) = open {
-        not_distinct(values, &open.to_scalar()?)?.values().set_indices().for_each(|row| moments[row] = OPEN);
+        not_distinct(values, &open.to_scalar()?)?
+            .values()
+            .set_indices()
+            .for_each(|row| moments[row] = OPEN);
     }
     Ok(moments)
 }

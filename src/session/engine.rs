@@ -42,15 +42,23 @@ pub(super) enum Grouping {
 impl Engine {
     /// An engine within the limits of `options`.
     pub fn new(options: &Options) -> Result<Self> {
-        let threads = options.threads.or(std::thread::available_parallelism().ok().map(NonZeroUsize::get));
+        let threads = options.threads.or(std::thread::available_parallelism()
+            .ok()
+            .map(NonZeroUsize::get));
         let memory = options.memory.or_else(allowed_memory).unwrap_or(4 << 30);
         // The rest is for what no operator counts: batches in flight, and files being encoded.
         let memory = usize::try_from(memory / 4 * 3).unwrap_or(usize::MAX);
         let runtime = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(FairSpillPool::new(memory)))
-            .with_disk_manager_builder(DiskManagerBuilder::default().with_max_temp_directory_size(u64::MAX))
+            .with_disk_manager_builder(
+                DiskManagerBuilder::default().with_max_temp_directory_size(u64::MAX),
+            )
             .build_arc()?;
-        Ok(Self { runtime, threads: threads.unwrap_or(1).max(1), memory })
+        Ok(Self {
+            runtime,
+            threads: threads.unwrap_or(1).max(1),
+            memory,
+        })
     }
 
     /// How many threads a query may keep busy.
@@ -67,7 +75,9 @@ impl Engine {
     pub(super) fn state(&self, variables: &Variables, grouping: Grouping) -> Result<SessionState> {
         let batch_rows = match variables.setting("lalian.batch.rows") {
             Some(rows) => rows.parse().map(NonZeroUsize::get).map_err(|_| {
-                Error::Usage(format!("lalian.batch.rows must be a positive number, not `{rows}`"))
+                Error::Usage(format!(
+                    "lalian.batch.rows must be a positive number, not `{rows}`"
+                ))
             })?,
             None => BATCH_ROWS,
         };
@@ -81,8 +91,16 @@ impl Engine {
         let options = config.options_mut();
         options.optimizer.prefer_hash_join = grouping == Grouping::Hashed;
         options.sql_parser.map_string_types_to_utf8view = false;
-        let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(Arc::clone(&self.runtime)).with_physical_optimizer_rule(Arc::new(CancellableJoins));
-        Ok(if optimizes(variables) && grouping == Grouping::Hashed { optimizer::install(builder) } else { builder }.build())
+        let builder = SessionStateBuilder::new()
+            .with_config(config)
+            .with_runtime_env(Arc::clone(&self.runtime))
+            .with_physical_optimizer_rule(Arc::new(CancellableJoins));
+        Ok(if optimizes(variables) && grouping == Grouping::Hashed {
+            optimizer::install(builder)
+        } else {
+            builder
+        }
+        .build())
     }
 }
 
@@ -95,10 +113,19 @@ pub(super) fn optimizes(variables: &Variables) -> bool {
 fn allowed_memory() -> Option<u64> {
     let read = |path| fs::read_to_string(path).ok();
     let machine = read("/proc/meminfo")
-        .and_then(|info| info.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse::<u64>().ok())
+        .and_then(|info| {
+            info.strip_prefix("MemTotal:")?
+                .split_whitespace()
+                .next()?
+                .parse::<u64>()
+                .ok()
+        })
         .map(|kib| kib << 10);
-    let container = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
-        .into_iter()
-        .filter_map(|path| read(path)?.trim().parse().ok());
+    let container = [
+        "/sys/fs/cgroup/memory.max",
+        "/sys/fs/cgroup/memory/memory.limit_in_bytes",
+    ]
+    .into_iter()
+    .filter_map(|path| read(path)?.trim().parse().ok());
     container.chain(machine).min()
 }

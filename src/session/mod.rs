@@ -65,7 +65,9 @@ impl Options {
     pub(crate) fn variables(&self) -> Result<Variables> {
         let mut variables = Variables::default();
         for (key, value) in &self.hiveconfs {
-            variables.set(key, value).map_err(|error| Error::Usage(format!("--hiveconf: {error}")))?;
+            variables
+                .set(key, value)
+                .map_err(|error| Error::Usage(format!("--hiveconf: {error}")))?;
         }
         for (name, value) in &self.hivevars {
             variables.set_var(name, value);
@@ -124,7 +126,9 @@ impl Session {
         match self.variables.setting("hive.local.time.zone") {
             None | Some("" | "LOCAL") => Ok(Zone::default()),
             Some(name) => Zone::from_java(name).ok_or_else(|| {
-                Error::Usage(format!("hive.local.time.zone: there is no time zone `{name}`"))
+                Error::Usage(format!(
+                    "hive.local.time.zone: there is no time zone `{name}`"
+                ))
             }),
         }
     }
@@ -139,7 +143,10 @@ impl Session {
 
     /// Runs the statements of `sql` and gives the rows of the last one that has any.
     pub async fn query(&mut self, sql: &str) -> Result<Vec<RecordBatch>> {
-        let source = Source { name: "<sql>".to_owned(), text: sql.to_owned() };
+        let source = Source {
+            name: "<sql>".to_owned(),
+            text: sql.to_owned(),
+        };
         let mut script = Script::new(Arc::new(source));
         let mut batches = Vec::new();
         while let Some(parsed) = script.next_statement(&self.variables) {
@@ -158,7 +165,11 @@ impl Session {
     }
 
     /// Runs one statement, with `writer` to make the files of whatever it stores.
-    pub(crate) async fn execute_with(&mut self, parsed: &Parsed, writer: &impl Writer) -> Result<Outcome> {
+    pub(crate) async fn execute_with(
+        &mut self,
+        parsed: &Parsed,
+        writer: &impl Writer,
+    ) -> Result<Outcome> {
         let outcome = self.run(&parsed.statement, writer).await;
         outcome.map_err(|error| error.at(parsed.place.clone()))
     }
@@ -169,7 +180,8 @@ impl Session {
             Statement::Set { key, value } => self.variables.set(key, value)?,
             Statement::Reset(keys) => self.variables.reset(keys),
             Statement::ShowVariable(key) => {
-                return Rows::of_lines("set", self.variables.show(key.as_deref())).map(Outcome::Rows);
+                return Rows::of_lines("set", self.variables.show(key.as_deref()))
+                    .map(Outcome::Rows);
             }
             Statement::Use(name) => {
                 ddl::check_database(&*self.transaction()?, name)?;
@@ -182,7 +194,9 @@ impl Session {
                 let rows = self.rows(transaction, plan).await?;
                 return Ok(Outcome::Rows(rows.named(planned.names, planned.headers)));
             }
-            Statement::Explain(statement) => return self.explain(statement).await.map(Outcome::Rows),
+            Statement::Explain(statement) => {
+                return self.explain(statement).await.map(Outcome::Rows);
+            }
             _ => return self.change(statement, writer).await,
         }
         Ok(Outcome::Done)
@@ -213,7 +227,9 @@ impl Session {
             for (write, partitions) in writes.iter().zip(staged) {
                 write.apply(partitions)?;
             }
-        } else if let Some(batch) = self.with_catalog(&transaction, |context| ddl::execute(statement, context))? {
+        } else if let Some(batch) =
+            self.with_catalog(&transaction, |context| ddl::execute(statement, context))?
+        {
             outcome = Outcome::Rows(Rows::of_batch(batch));
         }
         if self.bound.is_none() {
@@ -234,9 +250,17 @@ impl Session {
         }
     }
 
-    fn with_catalog<T>(&self, transaction: &Arc<Transaction>, act: impl FnOnce(&ddl::Context) -> T) -> T {
+    fn with_catalog<T>(
+        &self,
+        transaction: &Arc<Transaction>,
+        act: impl FnOnce(&ddl::Context) -> T,
+    ) -> T {
         let plan = |query: &Query| self.plan(transaction, query);
-        act(&ddl::Context { txn: transaction, database: &self.database, plan: &plan })
+        act(&ddl::Context {
+            txn: transaction,
+            database: &self.database,
+            plan: &plan,
+        })
     }
 
     async fn explain(&self, statement: &Statement) -> Result<Rows> {
@@ -248,7 +272,9 @@ impl Session {
             _ => Vec::new(),
         };
         if queries.is_empty() {
-            return Err(Error::unsupported("EXPLAIN of a statement that holds no query"));
+            return Err(Error::unsupported(
+                "EXPLAIN of a statement that holds no query",
+            ));
         }
         let mut lines = Vec::new();
         for query in queries {

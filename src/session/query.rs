@@ -18,8 +18,8 @@ use super::{Engine, Session};
 use crate::error::{Error, Result};
 use crate::hiveql::{PlanOptions, Planned, Query, Relation, Tables, plan_query};
 use crate::types::TableName;
-use crate::warehouse::{Partition, Table, Transaction};
 use crate::warehouse::scan::TableScan;
+use crate::warehouse::{Partition, Table, Transaction};
 
 /// The result of a query. Its files stay in place until it is dropped.
 pub struct Rows {
@@ -34,18 +34,36 @@ pub struct Rows {
 /// What `as_of('table', 'day')` stands for.
 pub trait Snapshots: Send + Sync {
     /// The rows of the zipper table `name` that were valid at the end of `day`, as it was typed.
-    fn as_of(&self, session: &Session, transaction: &Arc<Transaction>, name: &TableName, day: &str) -> Result<LogicalPlan>;
+    fn as_of(
+        &self,
+        session: &Session,
+        transaction: &Arc<Transaction>,
+        name: &TableName,
+        day: &str,
+    ) -> Result<LogicalPlan>;
 }
 
 impl Rows {
     /// Rows whose columns go by the names in their schema.
     pub(crate) fn new(batches: SendableRecordBatchStream) -> Self {
-        let names: Vec<_> = batches.schema().fields().iter().map(|field| field.name().clone()).collect();
-        Self { headers: names.clone(), names, batches }
+        let names: Vec<_> = batches
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| field.name().clone())
+            .collect();
+        Self {
+            headers: names.clone(),
+            names,
+            batches,
+        }
     }
 
     pub(crate) fn of_batch(batch: RecordBatch) -> Self {
-        Self::new(Box::pin(RecordBatchStreamAdapter::new(batch.schema(), stream::iter([Ok(batch)]))))
+        Self::new(Box::pin(RecordBatchStreamAdapter::new(
+            batch.schema(),
+            stream::iter([Ok(batch)]),
+        )))
     }
 
     pub(super) fn of_lines(name: &str, lines: Vec<String>) -> Result<Self> {
@@ -54,7 +72,11 @@ impl Rows {
     }
 
     pub(super) fn named(self, names: Vec<String>, headers: Vec<String>) -> Self {
-        Self { names, headers, ..self }
+        Self {
+            names,
+            headers,
+            ..self
+        }
     }
 
     /// Reads all the rows into memory.
@@ -65,31 +87,58 @@ impl Rows {
 
 impl fmt::Debug for Rows {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Rows").field("names", &self.names).finish_non_exhaustive()
+        f.debug_struct("Rows")
+            .field("names", &self.names)
+            .finish_non_exhaustive()
     }
 }
 
 impl Session {
     /// Plans `query` against the tables of `transaction`. It reads no data.
     pub(crate) fn plan(&self, transaction: &Arc<Transaction>, query: &Query) -> Result<Planned> {
-        plan_query(query, &Catalog { session: self, transaction }, &self.plan_options()?)
+        plan_query(
+            query,
+            &Catalog {
+                session: self,
+                transaction,
+            },
+            &self.plan_options()?,
+        )
     }
 
     pub(crate) fn plan_options(&self) -> Result<PlanOptions> {
-        Ok(PlanOptions { zone: self.zone()?, now: Utc::now(), database: self.database.clone() })
+        Ok(PlanOptions {
+            zone: self.zone()?,
+            now: Utc::now(),
+            database: self.database.clone(),
+        })
     }
 
     /// The start of a plan that reads `table` as if it had only these files.
-    pub(crate) fn scan(&self, table: &Arc<Table>, partitions: Vec<Partition>) -> Result<LogicalPlanBuilder> {
+    pub(crate) fn scan(
+        &self,
+        table: &Arc<Table>,
+        partitions: Vec<Partition>,
+    ) -> Result<LogicalPlanBuilder> {
         let scan = TableScan::over(Arc::clone(table), partitions, self.variables.strict());
-        Ok(LogicalPlanBuilder::scan(UNNAMED_TABLE, provider_as_source(Arc::new(scan)), None)?)
+        Ok(LogicalPlanBuilder::scan(
+            UNNAMED_TABLE,
+            provider_as_source(Arc::new(scan)),
+            None,
+        )?)
     }
 
     /// The start of a plan that reads `batches`, on all threads if they are many.
-    pub(crate) fn memory(&self, schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<LogicalPlanBuilder> {
+    pub(crate) fn memory(
+        &self,
+        schema: SchemaRef,
+        batches: Vec<RecordBatch>,
+    ) -> Result<LogicalPlanBuilder> {
         let size = self.state()?.config().batch_size();
         let slices = batches.iter().flat_map(|batch| {
-            (0..batch.num_rows()).step_by(size).map(|first| batch.slice(first, size.min(batch.num_rows() - first)))
+            (0..batch.num_rows())
+                .step_by(size)
+                .map(|first| batch.slice(first, size.min(batch.num_rows() - first)))
         });
         let slices: Vec<_> = slices.collect();
         let is_small = slices.iter().map(RecordBatch::num_rows).sum::<usize>() <= size;
@@ -98,7 +147,11 @@ impl Session {
             streams[stream].push(slice);
         }
         let rows = Arc::new(MemTable::try_new(schema, streams)?);
-        Ok(LogicalPlanBuilder::scan(UNNAMED_TABLE, provider_as_source(rows), None)?)
+        Ok(LogicalPlanBuilder::scan(
+            UNNAMED_TABLE,
+            provider_as_source(rows),
+            None,
+        )?)
     }
 
     pub(crate) fn engine(&self) -> &Engine {
@@ -121,16 +174,23 @@ impl Session {
         F: Future<Output = Result<T>>,
     {
         match attempt(self.state()?).await {
-            Err(Error::Memory(_)) => attempt(self.engine.state(&self.variables, Grouping::Sorted)?).await,
+            Err(Error::Memory(_)) => {
+                attempt(self.engine.state(&self.variables, Grouping::Sorted)?).await
+            }
             done => done,
         }
     }
 
     /// Starts `plan`, which reads from `transaction`.
-    pub(crate) async fn rows(&self, transaction: Arc<Transaction>, plan: LogicalPlan) -> Result<Rows> {
+    pub(crate) async fn rows(
+        &self,
+        transaction: Arc<Transaction>,
+        plan: LogicalPlan,
+    ) -> Result<Rows> {
         let plan = &plan;
         let started = self.within_memory(|state| async move {
-            let mut batches = execute_stream(state.create_physical_plan(plan).await?, state.task_ctx())?;
+            let mut batches =
+                execute_stream(state.create_physical_plan(plan).await?, state.task_ctx())?;
             // A join has built its hash table by the time that it gives a row.
             Ok((batches.try_next().await?, batches))
         });
@@ -139,7 +199,9 @@ impl Session {
         let batches = stream::iter(first.map(Ok)).chain(rest).inspect(move |_| {
             let _pinned = &transaction;
         });
-        Ok(Rows::new(Box::pin(RecordBatchStreamAdapter::new(schema, batches))))
+        Ok(Rows::new(Box::pin(RecordBatchStreamAdapter::new(
+            schema, batches,
+        ))))
     }
 
     /// The operators that would run `plan`, one on each line.
@@ -158,13 +220,21 @@ struct Catalog<'a> {
 impl Tables for Catalog<'_> {
     fn relation(&self, name: &TableName) -> Result<Option<Relation>> {
         if let Some(table) = self.transaction.table(name) {
-            let scan = TableScan::new(Arc::clone(self.transaction), table, self.session.variables.strict());
+            let scan = TableScan::new(
+                Arc::clone(self.transaction),
+                table,
+                self.session.variables.strict(),
+            );
             return Ok(Some(Relation::Table(provider_as_source(Arc::new(scan)))));
         }
         Ok(self.transaction.view(name).map(|view| Relation::View {
             sql: view.sql.clone(),
             database: view.database.clone(),
-            columns: view.columns.iter().map(|column| column.name.clone()).collect(),
+            columns: view
+                .columns
+                .iter()
+                .map(|column| column.name.clone())
+                .collect(),
         }))
     }
 
@@ -175,7 +245,9 @@ impl Tables for Catalog<'_> {
     fn as_of(&self, name: &TableName, day: &str) -> Result<LogicalPlan> {
         match &self.session.snapshots {
             Some(snapshots) => snapshots.as_of(self.session, self.transaction, name, day),
-            None => Err(Error::invalid(format!("`{name}` is not the target of a pipeline"))),
+            None => Err(Error::invalid(format!(
+                "`{name}` is not the target of a pipeline"
+            ))),
         }
     }
 }

@@ -1,23 +1,23 @@
 //! Tests that run the real program, one module per subject.
 #![cfg(test)]
 
-mod catalog;
-mod crash;
 mod cases;
-mod hiveql;
-mod support;
+mod catalog;
 mod columnar_formats;
-mod text_formats;
+mod commands;
+mod crash;
+mod docs;
 mod example;
 mod hazards;
 mod histories;
-mod zipper;
-mod commands;
+mod hiveql;
+mod incremental;
 mod output;
 mod questions;
 mod scaffold;
 mod slt;
-mod docs;
-mod incremental;
+mod support;
+mod text_formats;
 mod windows;
 mod wrappers;
+mod zipper;

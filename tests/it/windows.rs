@@ -29,11 +29,20 @@ fn table(seed: u64, rows: u32, keys: u32) -> Sandbox {
             0 => "\\N".to_owned(),
             value => format!("{prefix}{}", value - 1),
         };
-        let line = format!("{id},{},{},{}\n", pick("key", keys), pick("", 3), pick(["a", "d"][id as usize % 2], 2));
+        let line = format!(
+            "{id},{},{},{}\n",
+            pick("key", keys),
+            pick("", 3),
+            pick(["a", "d"][id as usize % 2], 2)
+        );
         days[random.random_range(0..6)].push_str(&line);
     }
     for (day, lines) in days.iter().enumerate() {
-        let name = if day == 0 { "__HIVE_DEFAULT_PARTITION__".to_owned() } else { format!("2024-03-0{day}") };
+        let name = if day == 0 {
+            "__HIVE_DEFAULT_PARTITION__".to_owned()
+        } else {
+            format!("2024-03-0{day}")
+        };
         sandbox.write(format!("warehouse/t/dt={name}/rows"), lines);
     }
     sandbox.write("lalian.toml", "").write(
@@ -44,8 +53,14 @@ fn table(seed: u64, rows: u32, keys: u32) -> Sandbox {
 }
 
 fn rows(sandbox: &Sandbox, queries: &[&str], options: &[&str]) -> Vec<String> {
-    let script: Vec<_> = queries.iter().enumerate().map(|(number, query)| format!("select {number}, {query};")).collect();
-    sandbox.lalian(&[&["sql", "-e", &script.concat()], options].concat()).sorted_rows()
+    let script: Vec<_> = queries
+        .iter()
+        .enumerate()
+        .map(|(number, query)| format!("select {number}, {query};"))
+        .collect();
+    sandbox
+        .lalian(&[&["sql", "-e", &script.concat()], options].concat())
+        .sorted_rows()
 }
 
 #[test]
@@ -54,8 +69,16 @@ fn the_tuned_plan_equals_the_plain_one_across_batches() {
         let sandbox = table(seed, count, keys);
         let plain = rows(&sandbox, &QUERIES, &["--hiveconf", "lalian.optimize=false"]);
         assert_eq!(plain.is_empty(), count == 0);
-        for batch in ["lalian.batch.rows=1", "lalian.batch.rows=7", "lalian.batch.rows=8192"] {
-            assert_eq!(rows(&sandbox, &QUERIES, &["--hiveconf", batch, "--threads", "3"]), plain, "seed {seed}, {batch}");
+        for batch in [
+            "lalian.batch.rows=1",
+            "lalian.batch.rows=7",
+            "lalian.batch.rows=8192",
+        ] {
+            assert_eq!(
+                rows(&sandbox, &QUERIES, &["--hiveconf", batch, "--threads", "3"]),
+                plain,
+                "seed {seed}, {batch}"
+            );
         }
     }
 }
@@ -64,8 +87,22 @@ fn the_tuned_plan_equals_the_plain_one_across_batches() {
 fn both_ways_give_the_same_rows_when_memory_runs_out() {
     let (sandbox, queries) = (table(4, 50_000, 50_000), [QUERIES[0], QUERIES[4]]);
     for (query, way) in queries.iter().zip(["way=sweep", "way=buckets"]) {
-        sandbox.sql(&format!("explain select {query}")).ok().prints(way);
+        sandbox
+            .sql(&format!("explain select {query}"))
+            .ok()
+            .prints(way);
     }
-    let tight = rows(&sandbox, &queries, &["--hiveconf", "lalian.batch.rows=512", "--memory", "1MB", "--threads", "2"]);
+    let tight = rows(
+        &sandbox,
+        &queries,
+        &[
+            "--hiveconf",
+            "lalian.batch.rows=512",
+            "--memory",
+            "1MB",
+            "--threads",
+            "2",
+        ],
+    );
     assert!(tight == rows(&sandbox, &queries, &["--hiveconf", "lalian.optimize=false"]));
 }

@@ -59,15 +59,30 @@ struct Dealer {
 }
 
 impl Execution {
-    pub fn new(spec: Arc<Spec>, input: Arc<dyn ExecutionPlan>, count: usize, context: Arc<TaskContext>) -> Self {
-        Self(deal(spec, input, count, context).map(|dealt| dealt.map(Arc::new).map_err(Arc::new)).boxed().shared())
+    pub fn new(
+        spec: Arc<Spec>,
+        input: Arc<dyn ExecutionPlan>,
+        count: usize,
+        context: Arc<TaskContext>,
+    ) -> Self {
+        Self(
+            deal(spec, input, count, context)
+                .map(|dealt| dealt.map(Arc::new).map_err(Arc::new))
+                .boxed()
+                .shared(),
+        )
     }
 
     /// One of the output streams.
     pub fn stream(&self) -> BoxStream<'static, Result<RecordBatch>> {
         let buckets = stream::try_unfold(self.clone(), async |execution| {
             let dealt = execution.0.clone().await.map_err(DataFusionError::Shared)?;
-            Ok::<_, DataFusionError>(dealt.next().await?.map(|batches| (stream::iter(batches).map(Ok), execution)))
+            Ok::<_, DataFusionError>(
+                dealt
+                    .next()
+                    .await?
+                    .map(|batches| (stream::iter(batches).map(Ok), execution)),
+            )
         });
         buckets.try_flatten().boxed()
     }
@@ -79,10 +94,17 @@ impl fmt::Debug for Execution {
     }
 }
 
-async fn deal(spec: Arc<Spec>, input: Arc<dyn ExecutionPlan>, count: usize, context: Arc<TaskContext>) -> Result<Dealt> {
+async fn deal(
+    spec: Arc<Spec>,
+    input: Arc<dyn ExecutionPlan>,
+    count: usize,
+    context: Arc<TaskContext>,
+) -> Result<Dealt> {
     let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
     let spiller = SpillManager::new(context.runtime_env(), metrics, input.schema());
-    let memory = MemoryConsumer::new("NeighbourExec").with_can_spill(true).register(context.memory_pool());
+    let memory = MemoryConsumer::new("NeighbourExec")
+        .with_can_spill(true)
+        .register(context.memory_pool());
     let batch_rows = context.session_config().batch_size();
     let streams = execute_stream_partitioned(input, Arc::clone(&context))?;
     let dealers = streams.into_iter().map(|stream| {
@@ -92,15 +114,24 @@ async fn deal(spec: Arc<Spec>, input: Arc<dyn ExecutionPlan>, count: usize, cont
             buckets: (0..count).map(|_| Bucket::default()).collect(),
             waiting: Vec::new(),
             rows: 0,
-            memory: MemoryConsumer::new("NeighbourExec").with_can_spill(true).register(context.memory_pool()),
+            memory: MemoryConsumer::new("NeighbourExec")
+                .with_can_spill(true)
+                .register(context.memory_pool()),
         };
-        joined(SpawnedTask::spawn(async move { Ok(dealer.run(stream, batch_rows).await?) }))
+        joined(SpawnedTask::spawn(async move {
+            Ok(dealer.run(stream, batch_rows).await?)
+        }))
     });
     let dealers = try_join_all(dealers).await?;
 
     let is_small = dealers.iter().map(|dealer| dealer.rows).sum::<usize>() <= batch_rows;
-    let has_spilled = dealers.iter().flat_map(|dealer| &dealer.buckets).any(|bucket| !bucket.spills.is_empty());
-    let mut buckets: Vec<_> = (0..if is_small { 1 } else { count }).map(|_| Bucket::default()).collect();
+    let has_spilled = dealers
+        .iter()
+        .flat_map(|dealer| &dealer.buckets)
+        .any(|bucket| !bucket.spills.is_empty());
+    let mut buckets: Vec<_> = (0..if is_small { 1 } else { count })
+        .map(|_| Bucket::default())
+        .collect();
     for mut dealer in dealers {
         if is_small {
             buckets[0].pieces.append(&mut dealer.waiting);
@@ -117,11 +148,22 @@ async fn deal(spec: Arc<Spec>, input: Arc<dyn ExecutionPlan>, count: usize, cont
             all.spills.extend(part.spills);
         }
     }
-    Ok(Dealt { spec, context, spiller, buckets: Mutex::new(buckets), is_small, memory })
+    Ok(Dealt {
+        spec,
+        context,
+        spiller,
+        buckets: Mutex::new(buckets),
+        is_small,
+        memory,
+    })
 }
 
 impl Dealer {
-    async fn run(mut self, mut input: SendableRecordBatchStream, batch_rows: usize) -> Result<Self> {
+    async fn run(
+        mut self,
+        mut input: SendableRecordBatchStream,
+        batch_rows: usize,
+    ) -> Result<Self> {
         let mut dealt = 0;
         while let Some(batch) = input.try_next().await? {
             self.rows += batch.num_rows();
@@ -139,12 +181,20 @@ impl Dealer {
         let count = self.buckets.len();
         let mut rows = vec![Vec::with_capacity(2 * ROWS_PER_PIECE); count];
         for (index, batch) in batches.iter().enumerate() {
-            for (row, hash) in hash_keys(&self.spec.keys(batch), 0)?.into_iter().enumerate() {
+            for (row, hash) in hash_keys(&self.spec.keys(batch), 0)?
+                .into_iter()
+                .enumerate()
+            {
                 rows[(((hash >> 32) * count as u64) >> 32) as usize].push((index, row));
             }
         }
         let (batches, mut bytes): (Vec<_>, _) = (batches.iter().collect(), 0);
-        for (bucket, rows) in self.buckets.iter_mut().zip(rows).filter(|(_, rows)| !rows.is_empty()) {
+        for (bucket, rows) in self
+            .buckets
+            .iter_mut()
+            .zip(rows)
+            .filter(|(_, rows)| !rows.is_empty())
+        {
             let piece = interleave_record_batch(&batches, &rows)?;
             bytes += piece.get_array_memory_size();
             bucket.pieces.push(piece);
@@ -153,9 +203,16 @@ impl Dealer {
     }
 
     fn spill(&mut self) -> Result<()> {
-        for bucket in self.buckets.iter_mut().filter(|bucket| !bucket.pieces.is_empty()) {
+        for bucket in self
+            .buckets
+            .iter_mut()
+            .filter(|bucket| !bucket.pieces.is_empty())
+        {
             let rows = concat_batches(self.spiller.schema(), &mem::take(&mut bucket.pieces))?;
-            bucket.spills.extend(self.spiller.spill_record_batch_and_finish(&[rows], "a window's rows")?);
+            bucket.spills.extend(
+                self.spiller
+                    .spill_record_batch_and_finish(&[rows], "a window's rows")?,
+            );
         }
         self.memory.free();
         Ok(())
@@ -165,7 +222,12 @@ impl Dealer {
 impl Dealt {
     /// The output for one more bucket, if one is left.
     async fn next(&self) -> Result<Option<Vec<RecordBatch>>> {
-        let Some(Bucket { mut pieces, spills }) = self.buckets.lock().unwrap_or_else(PoisonError::into_inner).pop() else {
+        let Some(Bucket { mut pieces, spills }) = self
+            .buckets
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .pop()
+        else {
             return Ok(None);
         };
         let held: usize = pieces.iter().map(RecordBatch::get_array_memory_size).sum();
@@ -187,7 +249,9 @@ impl Dealt {
         }
         let output = values::evaluate(&self.spec, &rows)?;
         let size = self.context.session_config().batch_size();
-        let slices = (0..output.num_rows()).step_by(size).map(|first| output.slice(first, size.min(output.num_rows() - first)));
+        let slices = (0..output.num_rows())
+            .step_by(size)
+            .map(|first| output.slice(first, size.min(output.num_rows() - first)));
         Ok(Some(slices.collect()))
     }
 }

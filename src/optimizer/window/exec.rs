@@ -11,7 +11,9 @@ use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, CardinalityEffect, EmissionType};
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
+};
 use datafusion::prelude::SessionConfig;
 
 use super::{Call, Spec, buckets, sweep};
@@ -33,16 +35,33 @@ enum Way {
 }
 
 impl NeighbourExec {
-    pub fn plan(spec: Spec, input: &Arc<dyn ExecutionPlan>, config: &SessionConfig) -> Result<Self> {
-        let statistics = StatisticsContext::new().compute(input.as_ref(), &StatisticsArgs::new())?;
-        let rows = statistics.num_rows.get_value().copied().unwrap_or(usize::MAX);
+    pub fn plan(
+        spec: Spec,
+        input: &Arc<dyn ExecutionPlan>,
+        config: &SessionConfig,
+    ) -> Result<Self> {
+        let statistics =
+            StatisticsContext::new().compute(input.as_ref(), &StatisticsArgs::new())?;
+        let rows = statistics
+            .num_rows
+            .get_value()
+            .copied()
+            .unwrap_or(usize::MAX);
         let is_small = rows <= config.batch_size();
         if !is_small && let Some(ordered) = sweep::in_sweep_order(&spec, input)? {
             return Ok(Self::new(Arc::new(spec), ordered, Way::Sweep));
         }
         let count = (rows / config.batch_size() / 4).clamp(16, 256);
-        let streams = if is_small { 1 } else { config.target_partitions() };
-        Ok(Self::new(Arc::new(spec), Arc::clone(input), Way::Buckets { count, streams }))
+        let streams = if is_small {
+            1
+        } else {
+            config.target_partitions()
+        };
+        Ok(Self::new(
+            Arc::new(spec),
+            Arc::clone(input),
+            Way::Buckets { count, streams },
+        ))
     }
 
     fn new(spec: Arc<Spec>, input: Arc<dyn ExecutionPlan>, way: Way) -> Self {
@@ -51,8 +70,19 @@ impl NeighbourExec {
             Way::Buckets { streams, .. } => (streams, EmissionType::Final),
         };
         let equivalences = EquivalenceProperties::new(Arc::clone(&spec.schema));
-        let properties = PlanProperties::new(equivalences, Partitioning::UnknownPartitioning(streams), emission, Boundedness::Bounded);
-        Self { spec, input, way, properties: Arc::new(properties), dealt: Mutex::default() }
+        let properties = PlanProperties::new(
+            equivalences,
+            Partitioning::UnknownPartitioning(streams),
+            emission,
+            Boundedness::Bounded,
+        );
+        Self {
+            spec,
+            input,
+            way,
+            properties: Arc::new(properties),
+            dealt: Mutex::default(),
+        }
     }
 }
 
@@ -62,15 +92,27 @@ impl DisplayAs for NeighbourExec {
         let name = |column: &usize| schema.field(*column).name().clone();
         let list = |words: Vec<String>| words.join(", ");
         let calls = self.spec.calls.iter().map(|call| match call {
-            Call::Shift(column, shift) => format!("Shift({}, {}, {})", name(column), shift.rows, shift.default),
+            Call::Shift(column, shift) => {
+                format!("Shift({}, {}, {})", name(column), shift.rows, shift.default)
+            }
             ranking => format!("{ranking:?}"),
         });
         write!(
             f,
             "NeighbourExec: way={}, key=[{}], order=[{}], calls=[{}]",
-            if matches!(self.way, Way::Sweep) { "sweep" } else { "buckets" },
+            if matches!(self.way, Way::Sweep) {
+                "sweep"
+            } else {
+                "buckets"
+            },
             list(self.spec.key.iter().map(name).collect()),
-            list(self.spec.order.iter().map(|(column, options)| format!("{} {options}", name(column))).collect()),
+            list(
+                self.spec
+                    .order
+                    .iter()
+                    .map(|(column, options)| format!("{} {options}", name(column)))
+                    .collect()
+            ),
             list(calls.collect()),
         )
     }
@@ -93,12 +135,22 @@ impl ExecutionPlan for NeighbourExec {
         vec![false]
     }
 
-    fn apply_expressions(&self, _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>) -> Result<TreeNodeRecursion> {
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self::new(Arc::clone(&self.spec), children.swap_remove(0), self.way)))
+    fn with_new_children(
+        self: Arc<Self>,
+        mut children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(Self::new(
+            Arc::clone(&self.spec),
+            children.swap_remove(0),
+            self.way,
+        )))
     }
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
@@ -107,10 +159,15 @@ impl ExecutionPlan for NeighbourExec {
             Way::Sweep => sweep::run(spec, input, context),
             Way::Buckets { count, .. } => {
                 let mut dealt = self.dealt.lock().unwrap_or_else(PoisonError::into_inner);
-                dealt.get_or_insert_with(|| buckets::Execution::new(spec, input, count, context)).stream()
+                dealt
+                    .get_or_insert_with(|| buckets::Execution::new(spec, input, count, context))
+                    .stream()
             }
         };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches,
+        )))
     }
 
     fn cardinality_effect(&self) -> CardinalityEffect {
@@ -121,8 +178,15 @@ impl ExecutionPlan for NeighbourExec {
         vec![ChildStats::At(None)]
     }
 
-    fn statistics_from_inputs(&self, inputs: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
-        let statistics = Statistics::new_unknown(&self.spec.schema).with_num_rows(inputs[0].num_rows.to_inexact());
-        Ok(Arc::new(statistics.with_total_byte_size(inputs[0].total_byte_size.to_inexact())))
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        _: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        let statistics = Statistics::new_unknown(&self.spec.schema)
+            .with_num_rows(inputs[0].num_rows.to_inexact());
+        Ok(Arc::new(statistics.with_total_byte_size(
+            inputs[0].total_byte_size.to_inexact(),
+        )))
     }
 }

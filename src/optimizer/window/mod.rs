@@ -29,7 +29,8 @@ use datafusion::error::Result;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, Extension, LogicalPlan, Projection, UserDefinedLogicalNode, UserDefinedLogicalNodeCore, Window,
+    Expr, ExprSchemable, Extension, LogicalPlan, Projection, UserDefinedLogicalNode,
+    UserDefinedLogicalNodeCore, Window,
 };
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
@@ -60,13 +61,19 @@ enum Call {
 
 impl Spec {
     fn keys(&self, batch: &RecordBatch) -> Vec<ArrayRef> {
-        self.key.iter().map(|column| Arc::clone(batch.column(*column))).collect()
+        self.key
+            .iter()
+            .map(|column| Arc::clone(batch.column(*column)))
+            .collect()
     }
 
     /// The output for `input`, given the values of the calls.
     fn output(&self, input: &RecordBatch, values: Vec<ArrayRef>) -> Result<RecordBatch> {
         let columns = input.columns()[..self.width].iter().cloned().chain(values);
-        Ok(RecordBatch::try_new(Arc::clone(&self.schema), columns.collect())?)
+        Ok(RecordBatch::try_new(
+            Arc::clone(&self.schema),
+            columns.collect(),
+        )?)
     }
 }
 
@@ -76,11 +83,19 @@ pub(super) struct WindowPlanner;
 
 #[async_trait]
 impl QueryPlanner for WindowPlanner {
-    async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         let plan = plan.clone().transform_up_with_subqueries(|step| {
-            let LogicalPlan::Window(window) = &step else { return Ok(Transformed::no(step)) };
+            let LogicalPlan::Window(window) = &step else {
+                return Ok(Transformed::no(step));
+            };
             Ok(match Neighbours::of(window)? {
-                Some(node) => Transformed::yes(LogicalPlan::Extension(Extension { node: Arc::new(node) })),
+                Some(node) => Transformed::yes(LogicalPlan::Extension(Extension {
+                    node: Arc::new(node),
+                })),
                 None => Transformed::no(step),
             })
         });
@@ -100,8 +115,14 @@ impl ExtensionPlanner for WindowPlanner {
         session: &dyn Session,
         _: &PhysicalPlanningContext,
     ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
-        let Some(node) = node.as_any().downcast_ref::<Neighbours>() else { return Ok(None) };
-        Ok(Some(Arc::new(NeighbourExec::plan(node.spec.clone(), &inputs[0], session.config())?)))
+        let Some(node) = node.as_any().downcast_ref::<Neighbours>() else {
+            return Ok(None);
+        };
+        Ok(Some(Arc::new(NeighbourExec::plan(
+            node.spec.clone(),
+            &inputs[0],
+            session.config(),
+        )?)))
     }
 }
 
@@ -119,15 +140,24 @@ impl Neighbours {
         let width = schema.fields().len();
         let mut columns: Vec<_> = schema.columns().into_iter().map(Expr::Column).collect();
         let mut position = |expr: &Expr| {
-            columns.iter().position(|known| known == expr).unwrap_or_else(|| {
-                columns.push(expr.clone());
-                columns.len() - 1
-            })
+            columns
+                .iter()
+                .position(|known| known == expr)
+                .unwrap_or_else(|| {
+                    columns.push(expr.clone());
+                    columns.len() - 1
+                })
         };
 
         let (mut calls, mut frames) = (Vec::new(), Vec::new());
-        for (expr, field) in window.window_expr.iter().zip(&window.schema.fields()[width..]) {
-            let Expr::WindowFunction(function) = expr.clone().unalias_nested().data else { return Ok(None) };
+        for (expr, field) in window
+            .window_expr
+            .iter()
+            .zip(&window.schema.fields()[width..])
+        {
+            let Expr::WindowFunction(function) = expr.clone().unalias_nested().data else {
+                return Ok(None);
+            };
             calls.push(match (function.fun.name(), Shift::of(&function)) {
                 ("row_number", _) => Call::RowNumber,
                 ("rank", _) => Call::Rank,
@@ -141,16 +171,45 @@ impl Neighbours {
             frames.push((function.params.partition_by, function.params.order_by));
         }
         frames.dedup();
-        let [(key, order)] = frames.as_slice() else { return Ok(None) };
-        if key.is_empty() || !key.iter().all(|part| part.get_type(schema).is_ok_and(|ty| is_plain(&ty))) {
+        let [(key, order)] = frames.as_slice() else {
+            return Ok(None);
+        };
+        if key.is_empty()
+            || !key
+                .iter()
+                .all(|part| part.get_type(schema).is_ok_and(|ty| is_plain(&ty)))
+        {
             return Ok(None);
         }
         let key = key.iter().map(&mut position).collect();
-        let order = order.iter().map(|sort| (position(&sort.expr), SortOptions::new(!sort.asc, sort.nulls_first))).collect();
-        let named = columns.into_iter().enumerate().map(|(at, expr)| if at < width { expr } else { expr.alias(format!("Window {at}")) });
+        let order = order
+            .iter()
+            .map(|sort| {
+                (
+                    position(&sort.expr),
+                    SortOptions::new(!sort.asc, sort.nulls_first),
+                )
+            })
+            .collect();
+        let named = columns.into_iter().enumerate().map(|(at, expr)| {
+            if at < width {
+                expr
+            } else {
+                expr.alias(format!("Window {at}"))
+            }
+        });
         Ok(Some(Self {
-            input: LogicalPlan::Projection(Projection::try_new(named.collect(), Arc::clone(&window.input))?),
-            spec: Spec { width, key, order, calls, schema: Arc::clone(window.schema.inner()) },
+            input: LogicalPlan::Projection(Projection::try_new(
+                named.collect(),
+                Arc::clone(&window.input),
+            )?),
+            spec: Spec {
+                width,
+                key,
+                order,
+                calls,
+                schema: Arc::clone(window.schema.inner()),
+            },
             schema: Arc::clone(&window.schema),
         }))
     }
@@ -184,6 +243,9 @@ impl UserDefinedLogicalNodeCore for Neighbours {
     }
 
     fn with_exprs_and_inputs(&self, _: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> Result<Self> {
-        Ok(Self { input: inputs.swap_remove(0), ..self.clone() })
+        Ok(Self {
+            input: inputs.swap_remove(0),
+            ..self.clone()
+        })
     }
 }

@@ -11,7 +11,9 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
-use datafusion::arrow::compute::{SortOptions, concat, filter_record_batch, partition, sort_to_indices, take};
+use datafusion::arrow::compute::{
+    SortOptions, concat, filter_record_batch, partition, sort_to_indices, take,
+};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
@@ -32,10 +34,15 @@ use crate::warehouse::scan::ScanExec;
 
 /// `input` with its partitions in the order of a sweep, if the window allows one: every call looks
 /// one row in the same direction, at a value that follows from the partition column in ORDER BY.
-pub(super) fn in_sweep_order(spec: &Spec, input: &Arc<dyn ExecutionPlan>) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+pub(super) fn in_sweep_order(
+    spec: &Spec,
+    input: &Arc<dyn ExecutionPlan>,
+) -> Result<Option<Arc<dyn ExecutionPlan>>> {
     let (mut directions, mut arguments) = (BTreeSet::new(), BTreeSet::new());
     for call in &spec.calls {
-        let Call::Shift(column, shift) = call else { return Ok(None) };
+        let Call::Shift(column, shift) = call else {
+            return Ok(None);
+        };
         directions.insert(shift.rows);
         arguments.insert(*column);
     }
@@ -54,32 +61,75 @@ fn reorder(
 ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
     if let Some(scan) = plan.downcast_ref::<ScanExec>() {
         let schema = scan.schema();
-        let column = scan.table().partition_columns.iter().find(|column| column.name == *schema.field(order).name());
-        let Some(column) = column.filter(|_| !scan.partitions().is_empty() && arguments.iter().all(|used| *used == order)) else {
+        let column = scan
+            .table()
+            .partition_columns
+            .iter()
+            .find(|column| column.name == *schema.field(order).name());
+        let Some(column) = column.filter(|_| {
+            !scan.partitions().is_empty() && arguments.iter().all(|used| *used == order)
+        }) else {
             return Ok(None);
         };
         let sorted = sort_to_indices(&scan.partition_values(column)?, Some(options), None)?;
-        let partitions = sorted.values().iter().map(|at| scan.partitions()[*at as usize].clone());
+        let partitions = sorted
+            .values()
+            .iter()
+            .map(|at| scan.partitions()[*at as usize].clone());
         return Ok(Some(Arc::new(scan.in_order(partitions.collect()))));
     }
     // The input may be read more than once, and has to be the same each time.
     if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
         let items = projection.expr();
-        let Some(column) = items[order].expr.downcast_ref::<Column>().filter(|_| !items.iter().any(|item| is_volatile(&item.expr))) else {
+        let Some(column) = items[order]
+            .expr
+            .downcast_ref::<Column>()
+            .filter(|_| !items.iter().any(|item| is_volatile(&item.expr)))
+        else {
             return Ok(None);
         };
         order = column.index();
-        arguments = arguments.iter().flat_map(|at| collect_columns(&items[*at].expr)).map(|column| column.index()).collect();
-    } else if !plan.downcast_ref::<FilterExec>().is_some_and(|filter| filter.projection().is_none() && !is_volatile(filter.predicate())) {
+        arguments = arguments
+            .iter()
+            .flat_map(|at| collect_columns(&items[*at].expr))
+            .map(|column| column.index())
+            .collect();
+    } else if !plan
+        .downcast_ref::<FilterExec>()
+        .is_some_and(|filter| filter.projection().is_none() && !is_volatile(filter.predicate()))
+    {
         return Ok(None);
     }
-    let Some(input) = reorder(plan.children()[0], order, options, arguments)? else { return Ok(None) };
-    Arc::clone(plan).replace_children(vec![input], ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute)).map(Some)
+    let Some(input) = reorder(plan.children()[0], order, options, arguments)? else {
+        return Ok(None);
+    };
+    Arc::clone(plan)
+        .replace_children(
+            vec![input],
+            ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute),
+        )
+        .map(Some)
 }
 
-pub(super) fn run(spec: Arc<Spec>, input: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> BoxStream<'static, Result<RecordBatch>> {
-    let sweep = Sweep { spec, input, context, pass: None, due: vec![Share { hashes: 0..=u64::MAX, given: 0 }] };
-    stream::try_unfold(sweep, async |mut sweep| Ok(sweep.next().await?.map(|batch| (batch, sweep)))).boxed()
+pub(super) fn run(
+    spec: Arc<Spec>,
+    input: Arc<dyn ExecutionPlan>,
+    context: Arc<TaskContext>,
+) -> BoxStream<'static, Result<RecordBatch>> {
+    let sweep = Sweep {
+        spec,
+        input,
+        context,
+        pass: None,
+        due: vec![Share {
+            hashes: 0..=u64::MAX,
+            given: 0,
+        }],
+    };
+    stream::try_unfold(sweep, async |mut sweep| {
+        Ok(sweep.next().await?.map(|batch| (batch, sweep)))
+    })
+    .boxed()
 }
 
 struct Sweep {
@@ -125,9 +175,17 @@ impl Sweep {
                     pass
                 }
             };
-            let Some(batch) = pass.input.try_next().await? else { continue };
+            let Some(batch) = pass.input.try_next().await? else {
+                continue;
+            };
             // A batch is cut where the rows that were given end, since it may fall otherwise this time.
-            let (old, rows) = (pass.share.given.saturating_sub(pass.read).min(batch.num_rows()), batch.num_rows());
+            let (old, rows) = (
+                pass.share
+                    .given
+                    .saturating_sub(pass.read)
+                    .min(batch.num_rows()),
+                batch.num_rows(),
+            );
             pass.take(&self.spec, batch.slice(0, old))?;
             let output = pass.take(&self.spec, batch.slice(old, rows - old))?;
             pass.read += rows;
@@ -139,7 +197,9 @@ impl Sweep {
                 self.pass = Some(pass);
             } else {
                 let (middle, given) = (first.midpoint(last), pass.read.max(pass.share.given));
-                self.due.extend([middle + 1..=last, first..=middle].map(|hashes| Share { hashes, given }));
+                self.due.extend(
+                    [middle + 1..=last, first..=middle].map(|hashes| Share { hashes, given }),
+                );
             }
             if output.num_rows() > 0 {
                 return Ok(Some(output));
@@ -154,9 +214,13 @@ impl Sweep {
             read: 0,
             keys: KeyTable::default(),
             last: Vec::new(),
-            values: shifts(&self.spec).map(|(_, default)| default.to_array()).collect::<Result<_>>()?,
+            values: shifts(&self.spec)
+                .map(|(_, default)| default.to_array())
+                .collect::<Result<_>>()?,
             order: None,
-            memory: MemoryConsumer::new("NeighbourExec").with_can_spill(true).register(self.context.memory_pool()),
+            memory: MemoryConsumer::new("NeighbourExec")
+                .with_can_spill(true)
+                .register(self.context.memory_pool()),
         })
     }
 }
@@ -174,7 +238,10 @@ impl Pass {
     fn take(&mut self, spec: &Spec, mut rows: RecordBatch) -> Result<RecordBatch> {
         if self.share.hashes != (0..=u64::MAX) {
             let hashes = hash_keys(&spec.keys(&rows), 0)?;
-            let ours: Vec<_> = hashes.iter().map(|hash| self.share.hashes.contains(hash)).collect();
+            let ours: Vec<_> = hashes
+                .iter()
+                .map(|hash| self.share.hashes.contains(hash))
+                .collect();
             rows = filter_record_batch(&rows, &BooleanArray::from(ours))?;
         }
         let mut sources = self.keys.number(&spec.keys(&rows))?;
@@ -193,9 +260,17 @@ impl Pass {
                 }
             }
             let here = self.values[0].len() as u32 - 1;
-            sources[run].iter_mut().for_each(|key| *key = std::mem::replace(&mut self.last[*key as usize], here));
+            sources[run]
+                .iter_mut()
+                .for_each(|key| *key = std::mem::replace(&mut self.last[*key as usize], here));
         }
         let sources = UInt32Array::from(sources);
-        spec.output(&rows, self.values.iter().map(|values| take(values, &sources, None)).collect::<Result<_, _>>()?)
+        spec.output(
+            &rows,
+            self.values
+                .iter()
+                .map(|values| take(values, &sources, None))
+                .collect::<Result<_, _>>()?,
+        )
     }
 }

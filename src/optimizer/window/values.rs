@@ -5,7 +5,9 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, UInt64Array, make_comparator};
+use datafusion::arrow::array::{
+    Array, ArrayRef, RecordBatch, UInt32Array, UInt64Array, make_comparator,
+};
 use datafusion::arrow::compute::{SortOptions, concat, take};
 use datafusion::error::Result;
 
@@ -19,18 +21,30 @@ pub(super) fn evaluate(spec: &Spec, rows: &RecordBatch) -> Result<RecordBatch> {
     for range in starts.windows(2) {
         positions[range[0]..range[1]].sort_by(|a, b| compare(*a, *b));
     }
-    let keys = || starts.windows(2).map(|range| &positions[range[0]..range[1]]);
+    let keys = || {
+        starts
+            .windows(2)
+            .map(|range| &positions[range[0]..range[1]])
+    };
 
     let values = spec.calls.iter().map(|call| -> Result<ArrayRef> {
         if let Call::Shift(column, shift) = call {
             // The default stands behind the last row.
             let mut sources = vec![rows.num_rows() as u32; rows.num_rows()];
             let distance = shift.rows.unsigned_abs() as usize;
-            for (earlier, later) in keys().flat_map(|key| key.iter().zip(key.iter().skip(distance))) {
-                let (to, from) = if shift.rows < 0 { (later, earlier) } else { (earlier, later) };
+            for (earlier, later) in keys().flat_map(|key| key.iter().zip(key.iter().skip(distance)))
+            {
+                let (to, from) = if shift.rows < 0 {
+                    (later, earlier)
+                } else {
+                    (earlier, later)
+                };
                 sources[*to as usize] = *from;
             }
-            let values = concat(&[rows.column(*column) as &dyn Array, &shift.default.to_array()?])?;
+            let values = concat(&[
+                rows.column(*column) as &dyn Array,
+                &shift.default.to_array()?,
+            ])?;
             return Ok(take(&values, &UInt32Array::from(sources), None)?);
         }
         let mut ranks = vec![1; rows.num_rows()];
@@ -50,17 +64,37 @@ pub(super) fn evaluate(spec: &Spec, rows: &RecordBatch) -> Result<RecordBatch> {
 
 /// `rows` by key and then in the window's order, which is how Hive gives them.
 pub(super) fn sorted(spec: &Spec, rows: &RecordBatch) -> Result<RecordBatch> {
-    let keys = spec.key.iter().map(|column| (*column, SortOptions::default()));
-    let compare = comparator(rows, &keys.chain(spec.order.iter().copied()).collect::<Vec<_>>())?;
+    let keys = spec
+        .key
+        .iter()
+        .map(|column| (*column, SortOptions::default()));
+    let compare = comparator(
+        rows,
+        &keys.chain(spec.order.iter().copied()).collect::<Vec<_>>(),
+    )?;
     let mut positions: Vec<_> = (0..rows.num_rows() as u32).collect();
     positions.sort_by(|a, b| compare(*a, *b));
-    Ok(datafusion::arrow::compute::take_record_batch(rows, &UInt32Array::from(positions))?)
+    Ok(datafusion::arrow::compute::take_record_batch(
+        rows,
+        &UInt32Array::from(positions),
+    )?)
 }
 
-fn comparator(rows: &RecordBatch, order: &[(usize, SortOptions)]) -> Result<impl Fn(u32, u32) -> Ordering + use<>> {
-    let columns = order.iter().map(|(column, options)| make_comparator(rows.column(*column), rows.column(*column), *options));
+fn comparator(
+    rows: &RecordBatch,
+    order: &[(usize, SortOptions)],
+) -> Result<impl Fn(u32, u32) -> Ordering + use<>> {
+    let columns = order.iter().map(|(column, options)| {
+        make_comparator(rows.column(*column), rows.column(*column), *options)
+    });
     let columns = columns.collect::<Result<Vec<_>, _>>()?;
-    Ok(move |a: u32, b: u32| columns.iter().map(|compare| compare(a as usize, b as usize)).find(|order| order.is_ne()).unwrap_or(Ordering::Equal))
+    Ok(move |a: u32, b: u32| {
+        columns
+            .iter()
+            .map(|compare| compare(a as usize, b as usize))
+            .find(|order| order.is_ne())
+            .unwrap_or(Ordering::Equal)
+    })
 }
 
 /// The positions of the rows with each key's together, and where each key's begin and the last end.

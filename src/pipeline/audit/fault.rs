@@ -33,7 +33,8 @@ impl Fault {
             true => "NULL, as lalian.toml has no open_end".to_owned(),
             false => format!("{}, the open_end of lalian.toml", zipper.open_end),
         };
-        let some = |one: &str, many: &str| format!("{count} {}", if count == 1 { one } else { many });
+        let some =
+            |one: &str, many: &str| format!("{count} {}", if count == 1 { one } else { many });
         let rows = some("row has", "rows have");
         match self {
             Self::NullKey => (

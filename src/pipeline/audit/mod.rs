@@ -71,12 +71,23 @@ pub(super) struct Audit<'a> {
 
 /// Audits all of the history as it was known on `day`.
 pub(super) async fn whole_table(session: &Session, zipper: &Zipper, day: Day) -> Result<()> {
-    let audit = Audit { session, zipper, day, accepted: false };
-    audit.whole(Vec::new(), zipper.history(&*session.transaction()?, day)?).await.map(drop)
+    let audit = Audit {
+        session,
+        zipper,
+        day,
+        accepted: false,
+    };
+    audit
+        .whole(Vec::new(), zipper.history(&*session.transaction()?, day)?)
+        .await
+        .map(drop)
 }
 
 impl Rest {
-    pub const NONE: Self = Self { open: 0, last_end: INVALID };
+    pub const NONE: Self = Self {
+        open: 0,
+        last_end: INVALID,
+    };
 }
 
 impl Versions {
@@ -84,7 +95,10 @@ impl Versions {
     pub fn of(session: &Session, zipper: &Zipper, partitions: Vec<Partition>) -> Result<Self> {
         let files = partitions.iter().flat_map(|partition| &partition.files);
         let rows = files.map(|file| file.rows.unwrap_or(file.size / 8)).sum();
-        Ok(Self { plan: session.scan(&zipper.table, partitions)?.build()?, rows })
+        Ok(Self {
+            plan: session.scan(&zipper.table, partitions)?.build()?,
+            rows,
+        })
     }
 }
 
@@ -92,7 +106,11 @@ impl Audit<'_> {
     /// Audits all of the history `after`, which follows `before`.
     pub async fn whole(&self, before: Vec<Partition>, after: Vec<Partition>) -> Result<Changes> {
         let versions = |partitions| Versions::of(self.session, self.zipper, partitions);
-        let change = Change { before: versions(before)?, after: versions(after)?, rest: Rest::NONE };
+        let change = Change {
+            before: versions(before)?,
+            after: versions(after)?,
+            rest: Rest::NONE,
+        };
         let mut findings = screen(self.session, self.zipper, &change).await?;
         if self.faults(&findings, &change).next().is_some() {
             // Two keys with one hash would look like a fault, but not under two seeds.
@@ -109,7 +127,8 @@ impl Audit<'_> {
     /// a version that reaches back among those that it leaves out.
     pub async fn part(&self, change: &Change) -> Result<Option<Changes>> {
         let findings = screen(self.session, self.zipper, change).await?;
-        let vouches = self.faults(&findings, change).next().is_none() && change.rest.last_end < findings.earliest_new;
+        let vouches = self.faults(&findings, change).next().is_none()
+            && change.rest.last_end < findings.earliest_new;
         Ok(vouches.then_some(findings.changes))
     }
 
@@ -119,7 +138,9 @@ impl Audit<'_> {
         findings.faults.iter().filter_map(move |(&fault, found)| {
             let stops = match fault {
                 Fault::Vanished => !self.accepted && !self.zipper.allow_purge,
-                Fault::Deleted => !self.accepted && found.count as f64 > self.zipper.max_deleted * current as f64,
+                Fault::Deleted => {
+                    !self.accepted && found.count as f64 > self.zipper.max_deleted * current as f64
+                }
                 _ => true,
             };
             stops.then_some(fault)
@@ -127,10 +148,22 @@ impl Audit<'_> {
     }
 
     async fn report(&self, fault: Fault, findings: &Findings, change: &Change) -> Result<String> {
-        let Self { session, zipper, day, .. } = self;
+        let Self {
+            session,
+            zipper,
+            day,
+            ..
+        } = self;
         let found = &findings.faults[&fault];
-        let versions = if fault.is_of_earlier_rows() { &change.before } else { &change.after };
-        let mut batches = session.rows(session.transaction()?, versions.plan.clone()).await?.batches;
+        let versions = if fault.is_of_earlier_rows() {
+            &change.before
+        } else {
+            &change.after
+        };
+        let mut batches = session
+            .rows(session.transaction()?, versions.plan.clone())
+            .await?
+            .batches;
         let mut rows = Vec::new();
         // A key with very many versions is shown by its latest, so more are read than are shown.
         while let Some(batch) = batches.try_next().await? {
@@ -140,26 +173,41 @@ impl Audit<'_> {
         }
         let order = zipper.key.iter().map(|name| ident(name).sort(true, true));
         let order = order.chain([zipper.start.in_order().sort(false, true)]);
-        let sorted = session.memory(batches.schema(), rows)?.sort(order)?.build()?;
+        let sorted = session
+            .memory(batches.schema(), rows)?
+            .sort(order)?
+            .build()?;
         let rows = session.rows(session.transaction()?, sorted).await?;
         let names = rows.names.clone();
         let shown = show(&rows.collect().await?, &names)?;
         let (what, cause) = fault.describe(found.count, findings.open_before, zipper, *day);
         let spelt = zipper.start.format.format(*day);
-        let day = if spelt == day.to_string() { spelt } else { format!("{day} ({spelt})") };
-        Ok(format!("{}: the audit of {day} failed: {what}\n{shown}{cause}", zipper.table.name))
+        let day = if spelt == day.to_string() {
+            spelt
+        } else {
+            format!("{day} ({spelt})")
+        };
+        Ok(format!(
+            "{}: the audit of {day} failed: {what}\n{shown}{cause}",
+            zipper.table.name
+        ))
     }
 }
 
 /// The first few of `rows` under their `names`, one on each line, for a message.
 pub(super) fn show(rows: &[RecordBatch], names: &[String]) -> Result<String> {
     let mut text = format!("  {}\n", names.join("\t"));
-    let all = rows.iter().flat_map(|batch| (0..batch.num_rows()).map(move |row| (batch, row)));
+    let all = rows
+        .iter()
+        .flat_map(|batch| (0..batch.num_rows()).map(move |row| (batch, row)));
     for (batch, row) in all.clone().take(SHOWN) {
         let mut line = Vec::new();
         for (position, column) in batch.columns().iter().enumerate() {
             line.extend(if position == 0 { "  " } else { "\t" }.bytes());
-            match column.logical_nulls().is_some_and(|nulls| nulls.is_null(row)) {
+            match column
+                .logical_nulls()
+                .is_some_and(|nulls| nulls.is_null(row))
+            {
                 true => line.extend(b"NULL"),
                 false => Printer::new(column)?.write(row, &mut line),
             }

@@ -43,9 +43,21 @@ impl Files {
     }
 
     /// The rows of one of the target's files, in the file's order, with these columns or else all.
-    pub async fn read(&self, spec: &PartitionSpec, file: &DataFile, columns: Option<&Vec<usize>>) -> Result<SendableRecordBatchStream> {
-        let partitions = vec![Partition { spec: spec.clone(), files: vec![file.clone()] }];
-        let table = TableScan::over(Arc::clone(&self.shelf.zipper.table), partitions.clone(), self.strict);
+    pub async fn read(
+        &self,
+        spec: &PartitionSpec,
+        file: &DataFile,
+        columns: Option<&Vec<usize>>,
+    ) -> Result<SendableRecordBatchStream> {
+        let partitions = vec![Partition {
+            spec: spec.clone(),
+            files: vec![file.clone()],
+        }];
+        let table = TableScan::over(
+            Arc::clone(&self.shelf.zipper.table),
+            partitions.clone(),
+            self.strict,
+        );
         let scan = table.scan(&self.state, columns, &[], None).await?;
         let context = self.state.task_ctx();
         Ok(match scan.downcast_ref::<ScanExec>() {
@@ -55,18 +67,34 @@ impl Files {
     }
 
     pub fn create(&self) -> NewFile<'_> {
-        NewFile { files: self, writer: None }
+        NewFile {
+            files: self,
+            writer: None,
+        }
     }
 }
 
 impl NewFile<'_> {
     /// Appends rows that have all the table's columns.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let Files { stage, table, strict, shelf, .. } = self.files;
+        let Files {
+            stage,
+            table,
+            strict,
+            shelf,
+            ..
+        } = self.files;
         match &mut self.writer {
             _ if batch.num_rows() == 0 => Ok(()),
             Some(writer) => writer.write(batch),
-            none => none.insert(FileWriter::create(stage, table, *strict, Some(shelf.noter()))?).write(batch),
+            none => none
+                .insert(FileWriter::create(
+                    stage,
+                    table,
+                    *strict,
+                    Some(shelf.noter()),
+                )?)
+                .write(batch),
         }
     }
 

@@ -43,7 +43,10 @@ pub(super) async fn build(
     previous: Option<Day>,
     accepted: bool,
 ) -> Result<Changes> {
-    let keeper = Keeper { day: Some(day), ..Keeper::new(session, zipper, previous)? };
+    let keeper = Keeper {
+        day: Some(day),
+        ..Keeper::new(session, zipper, previous)?
+    };
     let mut script = Script::new(Arc::clone(script));
     while let Some(parsed) = script.next_statement(session.variables()) {
         match session.execute_with(&parsed?, &keeper).await? {
@@ -55,7 +58,12 @@ pub(super) async fn build(
     }
 
     let after = zipper.history(&*session.transaction()?, day)?;
-    let audit = Audit { session, zipper, day, accepted };
+    let audit = Audit {
+        session,
+        zipper,
+        day,
+        accepted,
+    };
     if let Some(changes) = audit.part(&keeper.change(session, &after)?).await? {
         return Ok(changes);
     }
@@ -63,8 +71,16 @@ pub(super) async fn build(
 }
 
 /// The statements of `script` as they would run, each query with its plan and the way it takes.
-pub(super) async fn explain(session: &mut Session, zipper: &Zipper, script: &Arc<Source>, previous: Option<Day>) -> Result<String> {
-    let explainer = Explainer { keeper: Keeper::new(session, zipper, previous)?, text: Mutex::default() };
+pub(super) async fn explain(
+    session: &mut Session,
+    zipper: &Zipper,
+    script: &Arc<Source>,
+    previous: Option<Day>,
+) -> Result<String> {
+    let explainer = Explainer {
+        keeper: Keeper::new(session, zipper, previous)?,
+        text: Mutex::default(),
+    };
     let mut script = Script::new(Arc::clone(script));
     while let Some(parsed) = script.next_statement(session.variables()) {
         let parsed = parsed?;
@@ -73,7 +89,10 @@ pub(super) async fn explain(session: &mut Session, zipper: &Zipper, script: &Arc
             session.execute_with(&parsed, &explainer).await?;
         }
     }
-    Ok(explainer.text.into_inner().unwrap_or_else(PoisonError::into_inner))
+    Ok(explainer
+        .text
+        .into_inner()
+        .unwrap_or_else(PoisonError::into_inner))
 }
 
 /// Makes the files of a day's statements, and remembers what the audits can be spared.
@@ -93,27 +112,46 @@ type Identity = (PartitionSpec, Option<u64>);
 impl Keeper {
     fn new(session: &Session, zipper: &Zipper, previous: Option<Day>) -> Result<Self> {
         let transaction = session.transaction()?;
-        let before = previous.map(|day| zipper.history(&transaction, day)).transpose()?;
-        Ok(Self { shelf: Shelf::new(zipper), day: None, before: before.unwrap_or_default(), delta: Mutex::default() })
+        let before = previous
+            .map(|day| zipper.history(&transaction, day))
+            .transpose()?;
+        Ok(Self {
+            shelf: Shelf::new(zipper),
+            day: None,
+            before: before.unwrap_or_default(),
+            delta: Mutex::default(),
+        })
     }
 
     /// Whether the files of `table` are the target's, or could become so by a link.
     fn holds_history(&self, table: &Table) -> bool {
         let Zipper { table: target, .. } = &*self.shelf.zipper;
         let in_files = |name: &String| table.columns.iter().any(|column| column.name == *name);
-        table.name == target.name || (table.stores_like(target) && self.shelf.zipper.columns().all(in_files))
+        table.name == target.name
+            || (table.stores_like(target) && self.shelf.zipper.columns().all(in_files))
     }
 
     /// Why `write` may pass over part of the history.
     async fn prove(&self, session: &Session, write: &Write) -> Result<Verdict<Proof>> {
         let refusal = match () {
             () if !session.optimizes() => "lalian.optimize is false",
-            () if self.before.iter().all(|partition| partition.files.is_empty()) => "there is no earlier history",
+            () if self
+                .before
+                .iter()
+                .all(|partition| partition.files.is_empty()) =>
+            {
+                "there is no earlier history"
+            }
             () if !write.overwrite => "it adds rows and overwrites none",
             () if !self.holds_history(&write.table) => {
                 "its table does not have the columns and the format of the target"
             }
-            () if self.shelf.zipper.columns().any(|name| write.columns().all(|column| column.name != *name)) => {
+            () if self
+                .shelf
+                .zipper
+                .columns()
+                .any(|name| write.columns().all(|column| column.name != *name)) =>
+            {
                 "the key, the start or the end is a partition column with a fixed value"
             }
             () => "",
@@ -123,23 +161,36 @@ impl Keeper {
         }
         let proof = proof::prove(session, &self.shelf, write).await?;
         Ok(proof.and_then(|proof| {
-            let is_known = |read: &Partition| self.before.iter().any(|known| known.spec == read.spec);
+            let is_known =
+                |read: &Partition| self.before.iter().any(|known| known.spec == read.spec);
             let unaudited = without(self.identities(&proof.base), &self.identities(&self.before));
             match proof.base.iter().all(is_known) && unaudited.is_empty() {
                 true => Ok(proof),
-                false => Err("it reads rows of the target that are not the history of the day before".to_owned()),
+                false => Err(
+                    "it reads rows of the target that are not the history of the day before"
+                        .to_owned(),
+                ),
             }
         }))
     }
 
     fn identity(&self, spec: &PartitionSpec, file: &DataFile) -> Identity {
-        let pairs = spec.pairs().iter().filter(|(name, _)| Some(name) != self.shelf.zipper.day_partition.as_ref());
+        let pairs = spec
+            .pairs()
+            .iter()
+            .filter(|(name, _)| Some(name) != self.shelf.zipper.day_partition.as_ref());
         (PartitionSpec::new(pairs.cloned()), file.hash)
     }
 
     /// The identities of the files of `partitions`, in order.
     fn identities(&self, partitions: &[Partition]) -> Vec<Identity> {
-        let of = |partition: &Partition| partition.files.iter().map(|file| self.identity(&partition.spec, file)).collect::<Vec<_>>();
+        let of = |partition: &Partition| {
+            partition
+                .files
+                .iter()
+                .map(|file| self.identity(&partition.spec, file))
+                .collect::<Vec<_>>()
+        };
         let mut all: Vec<_> = partitions.iter().flat_map(of).collect();
         all.sort();
         all
@@ -154,7 +205,10 @@ impl Keeper {
         for Partition { spec, files } in self.before.iter().filter(|_| session.optimizes()) {
             for file in files {
                 let identity = self.identity(spec, file);
-                let times = |all: &[Identity]| all.partition_point(|other| *other <= identity) - all.partition_point(|other| *other < identity);
+                let times = |all: &[Identity]| {
+                    all.partition_point(|other| *other <= identity)
+                        - all.partition_point(|other| *other < identity)
+                };
                 if let Some(note) = Note::of(file, &self.shelf).filter(|note| note.open == 0)
                     && (times(&old), times(&new)) == (1, 1)
                 {
@@ -165,9 +219,17 @@ impl Keeper {
         }
         settled.sort();
 
-        if let Some(delta) = self.delta.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        if let Some(delta) = self
+            .delta
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take()
+        {
             let unsettled = |identities| without(identities, &settled);
-            let (read, written) = (self.identities(&delta.read), self.identities(&delta.written));
+            let (read, written) = (
+                self.identities(&delta.read),
+                self.identities(&delta.written),
+            );
             if unsettled(old) == unsettled(read) && unsettled(new) == unsettled(written) {
                 let mut change = delta.change;
                 change.rest.last_end = change.rest.last_end.max(rest.last_end);
@@ -181,7 +243,11 @@ impl Keeper {
             }
             Versions::of(session, &self.shelf.zipper, partitions)
         };
-        Ok(Change { before: unsettled(&self.before)?, after: unsettled(after)?, rest })
+        Ok(Change {
+            before: unsettled(&self.before)?,
+            after: unsettled(after)?,
+            rest,
+        })
     }
 }
 
@@ -195,7 +261,14 @@ impl Writer for Keeper {
     async fn stage(&self, session: &Session, write: &Write) -> Result<Vec<Partition>> {
         let (zipper, partitions) = (&self.shelf.zipper, self.files(session, write).await?);
         let day = self.day.filter(|_| write.table.name == zipper.table.name);
-        match day.and_then(|day| Some((day, partitions.iter().find(|partition| !zipper.is_of_day(&partition.spec, day))?))) {
+        match day.and_then(|day| {
+            Some((
+                day,
+                partitions
+                    .iter()
+                    .find(|partition| !zipper.is_of_day(&partition.spec, day))?,
+            ))
+        }) {
             Some((day, Partition { spec, .. })) => Err(Error::Usage(format!(
                 "the SQL writes the partition {spec} of {}; with a day_partition, a day writes only its own. {day} was not published.",
                 zipper.table.name
@@ -216,8 +289,14 @@ impl Keeper {
             return write.run(session, None).await;
         }
         let mut table = Table::clone(&write.table);
-        table.properties.entry(BLOOM_FILTER_COLUMNS.to_owned()).or_insert_with(|| self.shelf.zipper.key.join(","));
-        let write = &Write { table: Arc::new(table), ..write.clone() };
+        table
+            .properties
+            .entry(BLOOM_FILTER_COLUMNS.to_owned())
+            .or_insert_with(|| self.shelf.zipper.key.join(","));
+        let write = &Write {
+            table: Arc::new(table),
+            ..write.clone()
+        };
 
         if let Ok(proof) = self.prove(session, write).await?
             && let Some(merged) = merge::merge(session, &self.shelf, write, &proof).await?
@@ -226,7 +305,9 @@ impl Keeper {
             return Ok(merged.partitions);
         }
         let plan = session.state()?.optimize(&write.plan)?;
-        let rule = Succession::of(&plan, &self.shelf.zipper, write, session)?.ok().map(|succession| succession.rule);
+        let rule = Succession::of(&plan, &self.shelf.zipper, write, session)?
+            .ok()
+            .map(|succession| succession.rule);
         let shelf = self.shelf.with_rule(rule);
         let mut partitions = write.run(session, Some(Arc::new(shelf.clone()))).await?;
         for partition in &mut partitions {
@@ -244,18 +325,26 @@ struct Explainer {
 
 impl Explainer {
     fn say(&self, words: &str) {
-        self.text.lock().unwrap_or_else(PoisonError::into_inner).push_str(words);
+        self.text
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push_str(words);
     }
 }
 
 impl Writer for Explainer {
     async fn stage(&self, session: &Session, write: &Write) -> Result<Vec<Partition>> {
         let way = match self.keeper.prove(session, write).await? {
-            _ if write.is_copy(session).await? => "Links the files of the table that it copies.".to_owned(),
+            _ if write.is_copy(session).await? => {
+                "Links the files of the table that it copies.".to_owned()
+            }
             Ok(proof) => format!("Runs incrementally: {}.", proof.summary()),
             Err(cause) => format!("Runs the plain plan, because {cause}."),
         };
-        self.say(&format!("{}\n{way}\n\n", session.describe(&write.plan).await?));
+        self.say(&format!(
+            "{}\n{way}\n\n",
+            session.describe(&write.plan).await?
+        ));
         Ok(Vec::new())
     }
 

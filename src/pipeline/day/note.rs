@@ -39,13 +39,19 @@ pub(super) struct Shelf {
 impl Note {
     /// The note of `file`, unless it has none or was made under other settings.
     pub fn of(file: &DataFile, shelf: &Shelf) -> Option<Self> {
-        Self::deserialize(file.note.as_deref()?).ok().filter(|note| note.shape == shelf.blank.shape)
+        Self::deserialize(file.note.as_deref()?)
+            .ok()
+            .filter(|note| note.shape == shelf.blank.shape)
     }
 
     /// Takes in the ends of rows that have none in the note yet.
     pub fn add_ends(&mut self, ends: &[Moment]) {
         self.open += ends.iter().filter(|end| **end == OPEN).count() as u64;
-        self.last_end = ends.iter().copied().filter(|end| *end != OPEN).fold(self.last_end, Moment::max);
+        self.last_end = ends
+            .iter()
+            .copied()
+            .filter(|end| *end != OPEN)
+            .fold(self.last_end, Moment::max);
     }
 
     pub fn to_value(self) -> Value {
@@ -55,24 +61,65 @@ impl Note {
 
 impl Shelf {
     pub fn new(zipper: &Zipper) -> Self {
-        let Zipper { key, start, end, open_end, end_inclusive, .. } = zipper;
-        let types = zipper.table.all_columns().map(|column| format!("{} {}", column.name, column.ty));
-        let bounds = [start, end].map(|bound| format!("{} {} {}", bound.name, bound.ty, bound.format.pattern()));
-        let settings = serde_json::json!([key, types.collect::<Vec<_>>(), bounds, open_end.to_string(), end_inclusive, zipper.table.storage]);
+        let Zipper {
+            key,
+            start,
+            end,
+            open_end,
+            end_inclusive,
+            ..
+        } = zipper;
+        let types = zipper
+            .table
+            .all_columns()
+            .map(|column| format!("{} {}", column.name, column.ty));
+        let bounds = [start, end]
+            .map(|bound| format!("{} {} {}", bound.name, bound.ty, bound.format.pattern()));
+        let settings = serde_json::json!([
+            key,
+            types.collect::<Vec<_>>(),
+            bounds,
+            open_end.to_string(),
+            end_inclusive,
+            zipper.table.storage
+        ]);
         let shape = xxh3_64(settings.to_string().as_bytes());
-        let blank = Note { shape, rows: 0, open: 0, last_start: INVALID, last_end: INVALID, rule: None };
-        Self { zipper: Arc::new(zipper.clone()), blank }
+        let blank = Note {
+            shape,
+            rows: 0,
+            open: 0,
+            last_start: INVALID,
+            last_end: INVALID,
+            rule: None,
+        };
+        Self {
+            zipper: Arc::new(zipper.clone()),
+            blank,
+        }
     }
 
     /// The same, for rows whose ends come from `rule`.
     pub fn with_rule(&self, rule: Option<u64>) -> Self {
-        Self { zipper: Arc::clone(&self.zipper), blank: Note { rule, ..self.blank } }
+        Self {
+            zipper: Arc::clone(&self.zipper),
+            blank: Note { rule, ..self.blank },
+        }
     }
 
     /// `file` as part of a partition whose ends come from this shelf's rule.
     pub fn take_in(&self, file: DataFile) -> DataFile {
         match Note::of(&file, self).filter(|note| note.rule != self.blank.rule) {
-            Some(note) => DataFile { note: Some(Note { rule: self.blank.rule, ..note }.to_value().into()), ..file },
+            Some(note) => DataFile {
+                note: Some(
+                    Note {
+                        rule: self.blank.rule,
+                        ..note
+                    }
+                    .to_value()
+                    .into(),
+                ),
+                ..file
+            },
             None => file,
         }
     }
@@ -80,17 +127,26 @@ impl Shelf {
     /// The open rows of `batch` and the closed ones.
     pub fn open_and_closed(&self, batch: &RecordBatch) -> Result<[RecordBatch; 2]> {
         let open = self.zipper.open_rows(batch)?;
-        Ok([filter_record_batch(batch, &open)?, filter_record_batch(batch, &not(&open)?)?])
+        Ok([
+            filter_record_batch(batch, &open)?,
+            filter_record_batch(batch, &not(&open)?)?,
+        ])
     }
 }
 
 impl Layout for Shelf {
     fn split(&self, batch: &RecordBatch) -> Result<Vec<(u32, RecordBatch)>> {
-        Ok((0..).zip(self.open_and_closed(batch)?).filter(|(_, rows)| rows.num_rows() > 0).collect())
+        Ok((0..)
+            .zip(self.open_and_closed(batch)?)
+            .filter(|(_, rows)| rows.num_rows() > 0)
+            .collect())
     }
 
     fn noter(&self) -> Box<dyn Noter> {
-        Box::new(FileNoter { zipper: Arc::clone(&self.zipper), note: self.blank })
+        Box::new(FileNoter {
+            zipper: Arc::clone(&self.zipper),
+            note: self.blank,
+        })
     }
 }
 

@@ -32,10 +32,17 @@ pub(super) struct Succession {
 
 impl Succession {
     /// Looks at the optimised `plan` of `write`.
-    pub fn of(plan: &LogicalPlan, zipper: &Zipper, write: &Write, session: &Session) -> Result<Verdict<Self>> {
+    pub fn of(
+        plan: &LogicalPlan,
+        zipper: &Zipper,
+        write: &Write,
+        session: &Session,
+    ) -> Result<Verdict<Self>> {
         let refuse = |cause: &str| Ok(Err(cause.to_owned()));
         if !write.overwrite || !write.is_static() || is_repeatable(&write.plan)?.is_err() {
-            return refuse("it does not overwrite one partition with rows that are the same every time");
+            return refuse(
+                "it does not overwrite one partition with rows that are the same every time",
+            );
         }
         let (outputs, below) = flatten(plan, columns(plan.schema()))?;
         let LogicalPlan::Window(window) = below else {
@@ -43,31 +50,51 @@ impl Succession {
         };
         let inputs = columns(window.input.schema());
         let output = |name: &String| {
-            let (at, column) = write.columns().enumerate().find(|(_, column)| column.name == *name)?;
+            let (at, column) = write
+                .columns()
+                .enumerate()
+                .find(|(_, column)| column.name == *name)?;
             // A VARCHAR is cut to its length when it is stored, which does nothing to one that was stored before.
             let is_stored = |value: &&Expr| {
-                let stored = session.zone().and_then(|zone| functions::assign(Expr::clone(value), &window.schema, &column.ty, zone));
+                let stored = session.zone().and_then(|zone| {
+                    functions::assign(Expr::clone(value), &window.schema, &column.ty, zone)
+                });
                 stored.is_ok_and(|stored| stored == outputs[at])
             };
             Some(inputs.iter().find(is_stored).unwrap_or(&outputs[at]))
         };
-        let (Some(start), Some(end)) = (output(&zipper.start.name), output(&zipper.end.name)) else {
+        let (Some(start), Some(end)) = (output(&zipper.start.name), output(&zipper.end.name))
+        else {
             return refuse("the start or the end is a fixed partition column");
         };
-        let Some(function) = window.window_expr.first().and_then(window_function).filter(|_| window.window_expr.len() == 1) else {
+        let Some(function) = window
+            .window_expr
+            .first()
+            .and_then(window_function)
+            .filter(|_| window.window_expr.len() == 1)
+        else {
             return refuse("the window has more than one function");
         };
         let keys: Option<Vec<_>> = zipper.key.iter().map(output).collect();
         let parts = &function.params.partition_by;
-        if !keys.is_some_and(|keys| keys.iter().all(|key| parts.contains(key)) && parts.iter().all(|part| keys.contains(&part))) {
+        if !keys.is_some_and(|keys| {
+            keys.iter().all(|key| parts.contains(key))
+                && parts.iter().all(|part| keys.contains(&part))
+        }) {
             return refuse("the window is not partitioned by exactly the key");
         }
-        let Some((argument, default)) = looks_at_successor(function, start).filter(|_| zipper.start.sorts()) else {
-            return refuse("the window does not look at the next version: LAG by 1 in descending order of the start, or LEAD by 1 in ascending order");
+        let Some((argument, default)) =
+            looks_at_successor(function, start).filter(|_| zipper.start.sorts())
+        else {
+            return refuse(
+                "the window does not look at the next version: LAG by 1 in descending order of the start, or LEAD by 1 in ascending order",
+            );
         };
 
         let (neighbour, schema) = (columns(&window.schema).pop(), window.schema.as_ref());
-        let Some(neighbour) = neighbour else { return refuse("the window has no result") };
+        let Some(neighbour) = neighbour else {
+            return refuse("the window has no result");
+        };
         let of_last = simplify(replace(end.clone(), &neighbour, &default)?, schema.clone());
         if !of_last.is_ok_and(|end| end.as_literal() == Some(&zipper.open_end)) {
             return refuse("the window's default does not come to open_end");
@@ -75,19 +102,36 @@ impl Succession {
         // Whatever is computed below the window is spelt out, down to the column of the start.
         let (inner, _) = flatten(&window.input, vec![argument.clone(), start.clone()])?;
         let argument = replace(inner[0].clone(), &inner[1], &ident("next start"))?;
-        let end = replace(replace(end.clone(), &neighbour, &ident("neighbour"))?, start, &ident("start"))?;
+        let end = replace(
+            replace(end.clone(), &neighbour, &ident("neighbour"))?,
+            start,
+            &ident("start"),
+        )?;
         let known = ["next start", "neighbour", "start"].map(Column::new_unqualified);
-        if [&argument, &end].iter().flat_map(|expr| expr.column_refs()).any(|column| !known.contains(column)) {
+        if [&argument, &end]
+            .iter()
+            .flat_map(|expr| expr.column_refs())
+            .any(|column| !known.contains(column))
+        {
             return refuse("the end depends on more than the starts of a version and of the next");
         }
-        let rule = format!("{} {:?} {end} {argument} {default}", env!("CARGO_PKG_VERSION"), session.zone()?);
-        Ok(Ok(Self { rule: xxh3_64(rule.as_bytes()), window: window.clone() }))
+        let rule = format!(
+            "{} {:?} {end} {argument} {default}",
+            env!("CARGO_PKG_VERSION"),
+            session.zone()?
+        );
+        Ok(Ok(Self {
+            rule: xxh3_64(rule.as_bytes()),
+            window: window.clone(),
+        }))
     }
 }
 
 /// The argument and the default of `function`, if it takes its value from the row with the next `start`.
 fn looks_at_successor<'a>(function: &'a WindowFunction, start: &Expr) -> Option<(&'a Expr, Expr)> {
-    let [order] = function.params.order_by.as_slice() else { return None };
+    let [order] = function.params.order_by.as_slice() else {
+        return None;
+    };
     let shift = Shift::of(function)?;
     let next = if order.asc { 1 } else { -1 };
     let default: ScalarValue = shift.default;
@@ -100,16 +144,27 @@ fn flatten(mut plan: &LogicalPlan, mut exprs: Vec<Expr>) -> Result<(Vec<Expr>, &
         let (values, input) = match plan {
             LogicalPlan::Projection(projection) => (projection.expr.clone(), &projection.input),
             LogicalPlan::SubqueryAlias(alias) => (columns(alias.input.schema()), &alias.input),
-            LogicalPlan::Sort(sort) if sort.fetch.is_none() => (columns(sort.input.schema()), &sort.input),
+            LogicalPlan::Sort(sort) if sort.fetch.is_none() => {
+                (columns(sort.input.schema()), &sort.input)
+            }
             _ => return Ok((exprs, plan)),
         };
         let schema: &DFSchema = plan.schema();
-        exprs = exprs.iter().map(|expr| substitute(expr, schema, &values)).collect::<Result<_>>()?;
+        exprs = exprs
+            .iter()
+            .map(|expr| substitute(expr, schema, &values))
+            .collect::<Result<_>>()?;
         plan = input;
     }
 }
 
 fn replace(expr: Expr, part: &Expr, by: &Expr) -> Result<Expr> {
-    let replaced = expr.transform_down(|expr| Ok(if expr == *part { Transformed::yes(by.clone()) } else { Transformed::no(expr) }));
+    let replaced = expr.transform_down(|expr| {
+        Ok(if expr == *part {
+            Transformed::yes(by.clone())
+        } else {
+            Transformed::no(expr)
+        })
+    });
     Ok(replaced?.data)
 }

@@ -14,13 +14,18 @@ use crate::error::Result;
 
 /// Each column of `schema`, as an expression.
 pub(super) fn columns(schema: &DFSchema) -> Vec<Expr> {
-    schema.iter().map(|field| Expr::Column(Column::from(field))).collect()
+    schema
+        .iter()
+        .map(|field| Expr::Column(Column::from(field)))
+        .collect()
 }
 
 /// `expr` with `values` in place of the columns of `schema`, and without aliases.
 pub(super) fn substitute(expr: &Expr, schema: &DFSchema, values: &[Expr]) -> Result<Expr> {
     let substituted = expr.clone().transform_up(|expr| match &expr {
-        Expr::Column(column) => Ok(Transformed::yes(values[schema.index_of_column(column)?].clone())),
+        Expr::Column(column) => Ok(Transformed::yes(
+            values[schema.index_of_column(column)?].clone(),
+        )),
         _ => Ok(Transformed::no(expr)),
     });
     Ok(substituted?.data.unalias_nested().data)
@@ -28,17 +33,27 @@ pub(super) fn substitute(expr: &Expr, schema: &DFSchema, values: &[Expr]) -> Res
 
 /// `expr` with its constant parts worked out.
 pub(super) fn simplify(expr: Expr, schema: DFSchema) -> Result<Expr> {
-    let context = SimplifyContext::builder().with_schema(Arc::new(schema)).build();
+    let context = SimplifyContext::builder()
+        .with_schema(Arc::new(schema))
+        .build();
     let simple = ExprSimplifier::new(context).simplify(expr)?;
-    Ok(simple.transform_up(|expr| Ok(without_null_guard(expr)))?.data)
+    Ok(simple
+        .transform_up(|expr| Ok(without_null_guard(expr)))?
+        .data)
 }
 
 /// `coalesce(x, NULL)` is `x`.
 fn without_null_guard(expr: Expr) -> Transformed<Expr> {
-    if let Expr::Case(Case { expr: None, when_then_expr, else_expr }) = &expr
+    if let Expr::Case(Case {
+        expr: None,
+        when_then_expr,
+        else_expr,
+    }) = &expr
         && let [(when, then)] = when_then_expr.as_slice()
         && matches!(&**when, Expr::IsNotNull(tested) if tested == then)
-        && else_expr.as_ref().is_none_or(|other| other.as_literal().is_some_and(ScalarValue::is_null))
+        && else_expr
+            .as_ref()
+            .is_none_or(|other| other.as_literal().is_some_and(ScalarValue::is_null))
     {
         return Transformed::yes(Expr::clone(then));
     }
@@ -69,7 +84,9 @@ impl Limits {
     }
 
     fn decide(&self, expr: &Expr) -> Option<bool> {
-        let Expr::BinaryExpr(BinaryExpr { left, op, right }) = expr else { return None };
+        let Expr::BinaryExpr(BinaryExpr { left, op, right }) = expr else {
+            return None;
+        };
         let (op, value) = match () {
             () if **left == self.column => (*op, right.as_literal()?),
             () if **right == self.column => (op.swap()?, left.as_literal()?),
@@ -108,7 +125,10 @@ pub(super) fn is_repeatable(plan: &LogicalPlan) -> Result<Verdict<()>> {
                 if let Expr::ScalarFunction(call) = expr
                     && call.func.signature().volatility != Volatility::Immutable
                 {
-                    verdict = Err(format!("{}() need not give the same value every time", call.name()));
+                    verdict = Err(format!(
+                        "{}() need not give the same value every time",
+                        call.name()
+                    ));
                 }
                 Ok(TreeNodeRecursion::Continue)
             })

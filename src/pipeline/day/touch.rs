@@ -6,7 +6,10 @@
 
 use std::collections::BTreeSet;
 
-use datafusion::arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, MutableArrayData, RecordBatch, UInt64Array, make_array, new_null_array};
+use datafusion::arrow::array::{
+    Array, ArrayRef, BooleanArray, BooleanBufferBuilder, MutableArrayData, RecordBatch,
+    UInt64Array, make_array, new_null_array,
+};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::{concat_batches, filter_record_batch, take};
 use foldhash::{HashMap, HashSet};
@@ -66,7 +69,13 @@ pub(super) struct Output {
 
 impl Output {
     pub fn new(rows: RecordBatch, zipper: &Zipper) -> Result<Self> {
-        Ok(Self { versions: version_hashes(&rows, zipper)?.into_iter().zip(0..).collect(), rows })
+        Ok(Self {
+            versions: version_hashes(&rows, zipper)?
+                .into_iter()
+                .zip(0..)
+                .collect(),
+            rows,
+        })
     }
 }
 
@@ -79,7 +88,13 @@ fn version_hashes(rows: &RecordBatch, zipper: &Zipper) -> Result<Vec<u64>> {
 impl OldFile {
     /// Reads the open rows that have one of `keys`, if there are any. Where `is_static`, every row
     /// that the statement writes goes to the partition that this file goes to.
-    pub async fn touch(&self, files: &Files, keys: &KeySet, is_static: bool, carried: &BTreeSet<usize>) -> Result<Option<Touched>> {
+    pub async fn touch(
+        &self,
+        files: &Files,
+        keys: &KeySet,
+        is_static: bool,
+        carried: &BTreeSet<usize>,
+    ) -> Result<Option<Touched>> {
         let (mask, found) = self.find(files, keys).await?;
         let count = found.num_rows() as u64;
         if count == 0 {
@@ -89,24 +104,45 @@ impl OldFile {
         let stays_open = (rows - open + count) * SPLIT_AT < rows;
         if stays_open && is_static && files.table.format == Format::Parquet {
             let rows = self.complete(files, &mask, &found, carried).await?;
-            return Ok(Some(Touched { old: self.clone(), mask, rows, is_whole: carried.is_empty(), remains: None }));
+            return Ok(Some(Touched {
+                old: self.clone(),
+                mask,
+                rows,
+                is_whole: carried.is_empty(),
+                remains: None,
+            }));
         }
         let (rows, remains) = self.split(files, &mask, is_static).await?;
-        Ok(Some(Touched { old: self.clone(), mask, rows, is_whole: true, remains: Some(remains) }))
+        Ok(Some(Touched {
+            old: self.clone(),
+            mask,
+            rows,
+            is_whole: true,
+            remains: Some(remains),
+        }))
     }
 
     /// Which rows are open and have one of `keys`, and those rows in the columns that tell.
     async fn find(&self, files: &Files, keys: &KeySet) -> Result<(BooleanBuffer, RecordBatch)> {
         let zipper = &files.shelf.zipper;
         let is_mixed = self.note.open < self.note.rows;
-        let wanted = |name: &String| zipper.key.contains(name) || (is_mixed && *name == zipper.end.name);
-        let columns = zipper.table.all_columns().enumerate().filter(|(_, column)| wanted(&column.name));
+        let wanted =
+            |name: &String| zipper.key.contains(name) || (is_mixed && *name == zipper.end.name);
+        let columns = zipper
+            .table
+            .all_columns()
+            .enumerate()
+            .filter(|(_, column)| wanted(&column.name));
         let columns = columns.map(|(position, _)| position).collect();
         let mut batches = files.read(&self.spec, &self.file, Some(&columns)).await?;
-        let (mut mask, mut rows) = (BooleanBufferBuilder::new(self.note.rows as usize), Vec::new());
+        let (mut mask, mut rows) = (
+            BooleanBufferBuilder::new(self.note.rows as usize),
+            Vec::new(),
+        );
         while let Some(batch) = batches.try_next().await? {
             let hashes = hash_keys(&zipper.keys(&batch)?, SEED)?;
-            let mut found = BooleanBuffer::collect_bool(hashes.len(), |row| keys.contains(&hashes[row]));
+            let mut found =
+                BooleanBuffer::collect_bool(hashes.len(), |row| keys.contains(&hashes[row]));
             if is_mixed {
                 found = &found & zipper.open_rows(&batch)?.values();
             }
@@ -117,9 +153,17 @@ impl OldFile {
     }
 
     /// The rows of `mask`, which are those `found`, in all columns; with NULL in those `carried`.
-    async fn complete(&self, files: &Files, mask: &BooleanBuffer, found: &RecordBatch, carried: &BTreeSet<usize>) -> Result<RecordBatch> {
+    async fn complete(
+        &self,
+        files: &Files,
+        mask: &BooleanBuffer,
+        found: &RecordBatch,
+        carried: &BTreeSet<usize>,
+    ) -> Result<RecordBatch> {
         let schema = files.shelf.zipper.table.schema();
-        let is_due = |at: &usize| !carried.contains(at) && found.column_by_name(schema.field(*at).name()).is_none();
+        let is_due = |at: &usize| {
+            !carried.contains(at) && found.column_by_name(schema.field(*at).name()).is_none()
+        };
         let due = (0..schema.fields().len()).filter(is_due).collect();
         let mut batches = files.read(&self.spec, &self.file, Some(&due)).await?;
         let (mut rows, mut offset) = (Vec::new(), 0);
@@ -129,16 +173,27 @@ impl OldFile {
         }
         let read = concat_batches(&batches.schema(), &rows)?;
         let columns = schema.fields().iter().map(|field| {
-            let known = [found, &read].into_iter().find_map(|rows| rows.column_by_name(field.name()));
-            known.cloned().unwrap_or_else(|| new_null_array(field.data_type(), found.num_rows()))
+            let known = [found, &read]
+                .into_iter()
+                .find_map(|rows| rows.column_by_name(field.name()));
+            known
+                .cloned()
+                .unwrap_or_else(|| new_null_array(field.data_type(), found.num_rows()))
         });
         Ok(RecordBatch::try_new(schema.clone(), columns.collect())?)
     }
 
     /// Reads the rows of `mask`, and writes the others to new files.
-    async fn split(&self, files: &Files, mask: &BooleanBuffer, may_pool: bool) -> Result<(RecordBatch, Remains)> {
-        let pools = may_pool && self.note.rows - self.note.open <= 4 * files.state.config().batch_size() as u64;
-        let (mut open_file, mut closed_file, mut remains) = (files.create(), files.create(), Remains::default());
+    async fn split(
+        &self,
+        files: &Files,
+        mask: &BooleanBuffer,
+        may_pool: bool,
+    ) -> Result<(RecordBatch, Remains)> {
+        let pools = may_pool
+            && self.note.rows - self.note.open <= 4 * files.state.config().batch_size() as u64;
+        let (mut open_file, mut closed_file, mut remains) =
+            (files.create(), files.create(), Remains::default());
         let mut batches = files.read(&self.spec, &self.file, None).await?;
         let (mut taken, mut offset) = (Vec::new(), 0);
         while let Some(batch) = batches.try_next().await? {
@@ -152,7 +207,9 @@ impl OldFile {
             }
             taken.push(select(&batch, mask)?);
         }
-        remains.files.extend(open_file.close()?.into_iter().chain(closed_file.close()?));
+        remains
+            .files
+            .extend(open_file.close()?.into_iter().chain(closed_file.close()?));
         Ok((concat_batches(&batches.schema(), &taken)?, remains))
     }
 }
@@ -164,25 +221,46 @@ pub(super) fn select(batch: &RecordBatch, mask: BooleanBuffer) -> Result<RecordB
 impl Touched {
     /// The files that take this one's place, and the rows of `output` that they hold. `None` if it
     /// cannot be patched although the query has not seen all of its columns.
-    pub async fn settle(self, files: &Files, output: &Output) -> Result<Option<(Remains, Vec<u64>)>> {
+    pub async fn settle(
+        self,
+        files: &Files,
+        output: &Output,
+    ) -> Result<Option<(Remains, Vec<u64>)>> {
         if let Some(remains) = self.remains {
             return Ok(Some((remains, Vec::new())));
         }
         let hashes = version_hashes(&self.rows, &files.shelf.zipper)?;
-        let successors: Option<Vec<u64>> = hashes.iter().map(|hash| output.versions.get(hash).copied()).collect();
+        let successors: Option<Vec<u64>> = hashes
+            .iter()
+            .map(|hash| output.versions.get(hash).copied())
+            .collect();
         if let Some(successors) = successors
             && let Some(file) = self.patch(files, output, &successors).await?
         {
-            return Ok(Some((Remains { files: vec![file], loose: Vec::new() }, successors)));
+            return Ok(Some((
+                Remains {
+                    files: vec![file],
+                    loose: Vec::new(),
+                },
+                successors,
+            )));
         }
         if !self.is_whole {
             return Ok(None);
         }
-        Ok(Some((self.old.split(files, &self.mask, true).await?.1, Vec::new())))
+        Ok(Some((
+            self.old.split(files, &self.mask, true).await?.1,
+            Vec::new(),
+        )))
     }
 
     /// A copy of the file in which the touched rows are these rows of `output`.
-    async fn patch(&self, files: &Files, output: &Output, successors: &[u64]) -> Result<Option<DataFile>> {
+    async fn patch(
+        &self,
+        files: &Files,
+        output: &Output,
+        successors: &[u64],
+    ) -> Result<Option<DataFile>> {
         let (zipper, OldFile { spec, file, note }) = (&files.shelf.zipper, &self.old);
         let successors = UInt64Array::from(successors.to_vec());
         let mut changed: Vec<(usize, ArrayRef)> = Vec::new();
@@ -201,14 +279,25 @@ impl Touched {
         }
 
         let mut note = *note;
-        if let Some((_, ends)) = changed.iter().find(|(position, _)| files.table.columns[*position].name == zipper.end.name) {
+        if let Some((_, ends)) = changed
+            .iter()
+            .find(|(position, _)| files.table.columns[*position].name == zipper.end.name)
+        {
             note.open -= ends.len() as u64;
             note.add_ends(&zipper.ends(ends)?);
         }
         let positions = changed.iter().map(|(position, _)| *position).collect();
-        let old: Vec<_> = files.read(spec, file, Some(&positions)).await?.try_collect().await?;
+        let old: Vec<_> = files
+            .read(spec, file, Some(&positions))
+            .await?
+            .try_collect()
+            .await?;
         for (index, (_, values)) in changed.iter_mut().enumerate() {
-            let parts: Vec<_> = old.iter().map(|batch| batch.column(index).to_data()).chain([values.to_data()]).collect();
+            let parts: Vec<_> = old
+                .iter()
+                .map(|batch| batch.column(index).to_data())
+                .chain([values.to_data()])
+                .collect();
             let mut merged = MutableArrayData::new(parts.iter().collect(), false, self.mask.len());
             let (mut offset, mut taken) = (0, 0);
             for (part, batch) in old.iter().enumerate() {
@@ -224,6 +313,9 @@ impl Touched {
             *values = make_array(merged.freeze());
         }
         let patched = patch(file, &files.table, &changed, &files.stage)?;
-        Ok(patched.map(|file| DataFile { note: Some(note.to_value().into()), ..file }))
+        Ok(patched.map(|file| DataFile {
+            note: Some(note.to_value().into()),
+            ..file
+        }))
     }
 }
