@@ -12,10 +12,12 @@ duckdb.sql("""
     TO 'duckdb/one.parquet' (COMPRESSION zstd, PARQUET_VERSION v2)
 """)
 
-pandas.DataFrame({
-    "id": [1.0, None],
-    "kind": pandas.Categorical(["a", "b"]),
-    "day": pandas.to_datetime(["2020-01-02", None]).as_unit("ns"),
-    "fine": pandas.to_datetime(["2020-01-02 03:04:05.123456789", None]),
-    "nothing": [None, None],
-}).to_parquet("pandas/two.parquet")
+pandas.DataFrame(
+    {
+        "id": [1.0, None],
+        "kind": pandas.Categorical(["a", "b"]),
+        "day": pandas.to_datetime(["2020-01-02", None]).as_unit("ns"),
+        "fine": pandas.to_datetime(["2020-01-02 03:04:05.123456789", None]),
+        "nothing": [None, None],
+    }
+).to_parquet("pandas/two.parquet")

@@ -46,13 +46,9 @@ def run_script(command: list[str], script: str) -> tuple[dict[int, list[str]], s
         path = Path(folder, "script.sql")
         path.write_text(f"{TABLE};\n{script}", encoding="utf-8")
         arguments = [*command, "-S", "--hivevar", f"rows={SLT / 'rows'}", "-f", str(path)]
-        done = subprocess.run(
-            arguments, cwd=folder, capture_output=True, env={**os.environ, "TZ": "UTC"}, check=False
-        )
+        done = subprocess.run(arguments, cwd=folder, capture_output=True, env={**os.environ, "TZ": "UTC"}, check=False)
     values: dict[int, list[str]] = {}
-    for marker, value in re.findall(
-        r"@@(\d+)\t(.*?)[\t\n](?=@@|\Z)", done.stdout.decode(errors="replace"), re.DOTALL
-    ):
+    for marker, value in re.findall(r"@@(\d+)\t(.*?)[\t\n](?=@@|\Z)", done.stdout.decode(errors="replace"), re.DOTALL):
         values.setdefault(int(marker), []).append(value)
     return values, done.stderr.decode(errors="replace").strip()
 

@@ -6,8 +6,9 @@ call, and its arguments are columns, constants or further calls of the right kin
 
 import random
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Iterator, Literal
+from typing import Literal
 
 TABLE = """create external table t (id int, b boolean, ti tinyint, si smallint, i int, bi bigint,
 f float, x double, m decimal(6,2), w decimal(18,4), s string, num string, ds string, d date,
