@@ -106,8 +106,9 @@ impl Log {
             }
             return json_line(level, &sql.message, [facts]);
         }
-        let snippet = sql.place.as_ref().map(|place| {
-            let text = &place.source.text;
+        let masked = sql.place.as_ref().map(|place| masked(&place.source.text));
+        let snippet = sql.place.as_ref().zip(masked.as_deref());
+        let snippet = snippet.map(|(place, text)| {
             let start = text.floor_char_boundary(place.range.start);
             let end = text.floor_char_boundary(place.range.end).max(start);
             // A whole statement is at fault where nothing closer is known; its first line will do.
@@ -178,9 +179,28 @@ fn json_line(level: Level, message: &str, facts: impl IntoIterator<Item = Value>
             object.extend(fields);
         }
     }
-    let _ = std::io::stderr().write_all(format!("{}\n", Value::Object(object)).as_bytes());
+    let text = masked(&format!("{}\n", Value::Object(object)));
+    let _ = std::io::stderr().write_all(text.as_bytes());
 }
 
 fn line(text: &str) {
-    let _ = anstream::stderr().write_all(format!("{text}\n").as_bytes());
+    let _ = anstream::stderr().write_all(masked(&format!("{text}\n")).as_bytes());
+}
+
+/// `text` with a star for each byte of a secret that a URL or a Hadoop setting holds.
+fn masked(text: &str) -> String {
+    const SECRET: &str = r#"(?ix)
+        (?: s3[an]?|https? ):// ( [^\s/@:'"]+ : [^\s@'"]* ) @
+        | fs\.s3[an]?\.[\w.]*(?: key|token )\w* \s*=\s* ( [^\s;'"\\]+ )"#;
+    let mut text = text.to_owned();
+    // Most lines are spared the compiling of the expression.
+    let is_suspect = text.contains('@') || text.contains("fs.s3");
+    if let Some(Ok(secret)) = is_suspect.then(|| regex::Regex::new(SECRET)) {
+        let found = secret.captures_iter(&text);
+        let parts = found.filter_map(|found| found.get(1).or(found.get(2)));
+        for range in Vec::from_iter(parts.map(|part| part.range())) {
+            text.replace_range(range.clone(), &"*".repeat(range.len()));
+        }
+    }
+    text
 }

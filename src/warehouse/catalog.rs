@@ -143,11 +143,9 @@ impl Transaction {
         let mut draft = self.draft();
         let root = draft.locations().dir(&draft.database_root(name)?);
         let dropped = draft.edit()?.catalog.databases.remove(name);
-        let entries = super::file::entries(&draft.locations().path(&root))?;
-        let going = |entry: &std::fs::DirEntry| {
-            let step = draft
-                .steps
-                .get(&root.join(&entry.file_name().to_string_lossy()));
+        let entries = super::listing::names(&draft.locations().path(&root))?;
+        let going = |name: &String| {
+            let step = draft.steps.get(&root.join(name));
             step.is_some_and(|step| step.action == Action::Remove)
         };
         let staying = draft

@@ -1,6 +1,6 @@
 //! Checkpoints: tables as they were at one moment, to go back to.
 //!
-//! A checkpoint names versions, which are hard links, so it costs only the files that later
+//! A checkpoint names versions, which share their files, so it costs only the files that later
 //! commits replace. Taking, restoring and releasing one are part of the transaction.
 
 use std::collections::BTreeMap;
@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::manifest::{Action, Id};
+use super::manifest::Action;
 use super::snapshot::Contents;
+use super::state::Id;
 use super::transaction::Draft;
 use super::version::Version;
 use super::{Table, Transaction};
@@ -81,31 +82,6 @@ impl Transaction {
             }
         }
         Ok(())
-    }
-
-    /// The tables of a checkpoint, if there is one of this label, with files that it does not have.
-    pub fn grown_since(&self, label: &str) -> Result<Vec<TableName>> {
-        let mut draft = self.draft();
-        let Some(id) = draft.manifest.checkpoints.get(label) else {
-            return Ok(Vec::new());
-        };
-        let (Checkpoint(tables), mut grown) = (draft.document(id)?, Vec::new());
-        for (name, saved) in tables {
-            let Some(table) = draft.table(&name) else {
-                continue;
-            };
-            for spec in draft.specs(&table)? {
-                let dir = draft.dir(&table, &spec)?;
-                let now = draft.contents(&dir)?;
-                let then = saved.as_ref().and_then(|saved| saved.partitions.get(&spec));
-                let is_same = then.is_some_and(|then| now.version.as_ref() == Some(&then.version));
-                if !is_same && !now.files.is_empty() {
-                    grown.push(name);
-                    break;
-                }
-            }
-        }
-        Ok(grown)
     }
 
     /// Gives up a checkpoint, if there is one of this label.

@@ -7,11 +7,12 @@
 
 use std::sync::Arc;
 
-use super::manifest::{Action, Id, encode};
+use super::manifest::{Action, encode};
 use super::snapshot::Snapshot;
+use super::state::Id;
 use super::transaction::{Access, Draft};
 use super::version::Version;
-use super::{Locations, Stage, disk, garbage, locked, publish};
+use super::{Locations, Lock, Stage, disk, garbage, locked, publish, remote};
 use crate::error::{Error, Result};
 
 pub(super) fn commit(draft: &mut Draft) -> Result<()> {
@@ -35,7 +36,7 @@ pub(super) fn commit(draft: &mut Draft) -> Result<()> {
             .any(|kept| kept.path == file.path)
         {
             // If this fails, the file still goes at the end of the session.
-            let _ = disk::remove(&file.local_path());
+            let _ = disk::remove(&file.place());
         }
     }
     draft.restart()
@@ -72,34 +73,37 @@ fn write_manifest(draft: &Draft) -> Result<()> {
     }
     let mut manifest = (*draft.manifest).clone();
     manifest.advance(steps);
+    let needed = garbage::needs(&manifest, |id| draft.document(id))?;
+    // The others come from a checkpoint, and have been written.
+    let is_new = |id| needed.contains(id) && !Id::is_for_at_most(id, manifest.generation - 1);
+    let versions = draft.versions.iter().filter(|(id, _)| is_new(*id));
+    let versions: Vec<_> = versions.map(|(id, held)| (id, &*held.files)).collect();
+    let documents = draft.documents.iter().filter(|(id, _)| is_new(*id));
+    let documents: Vec<_> = documents.map(|(id, bytes)| (id, &**bytes)).collect();
+    if let Some(Lock::Lease(lease)) = draft.lock.as_deref() {
+        return remote::commit::commit(&state, lease, &manifest, &versions, &documents);
+    }
+
     let committed = state.manifest(manifest.generation);
-    if state
-        .generations()?
-        .last()
-        .is_some_and(|&newest| newest >= manifest.generation)
-    {
+    if state.generations()?.last() >= Some(&manifest.generation) {
         return Err(Error::Later(format!(
             "{} was committed after this transaction began; nothing was changed, so try again",
             committed.display()
         )));
     }
-
     for directory in [state.data(), state.manifests()] {
         disk::create_dirs_durably(&directory)?;
     }
     disk::create_dirs(&state.work())?;
-    let needed = garbage::needs(&manifest, |id| draft.document(id))?;
     let mut unsynced = vec![state.data()];
-    for (id, contents) in &draft.versions {
-        if needed.contains(id) && !state.document(id).exists() {
-            unsynced.extend(Version::write(&state, id, &contents.files)?);
-        }
+    for (id, files) in versions {
+        unsynced.extend(Version::write(&state, id, files)?);
     }
-    for (id, bytes) in draft.documents.iter().filter(|(id, _)| needed.contains(id)) {
+    for (id, bytes) in documents {
         disk::put(&state.document(id), bytes)?;
         unsynced.push(state.document(id));
     }
-    let next = state.work().join(Id::fresh().as_str());
+    let next = state.work().join(draft.fresh_id().as_str());
     disk::put(&next, &encode(&manifest)?)?;
     unsynced.push(next.clone());
     disk::sync_all(&unsynced)?;
@@ -108,9 +112,9 @@ fn write_manifest(draft: &Draft) -> Result<()> {
 }
 
 /// Publishes the commit of `snapshot`, unless that is done, and collects garbage.
-pub(super) fn settle(locations: &Locations, snapshot: &mut Snapshot) -> Result<()> {
+pub(super) fn settle(locations: &Locations, snapshot: &mut Snapshot, lock: &Lock) -> Result<()> {
     if !snapshot.published {
-        publish::publish(locations, &snapshot.manifest).map_err(|error| {
+        publish::publish(locations, &snapshot.manifest, lock).map_err(|error| {
             Error::Data(format!(
                 "{error}; the last change is committed and lalian's queries see it, but other \
                  programs may not until the next command that writes has completed it"
@@ -119,6 +123,9 @@ pub(super) fn settle(locations: &Locations, snapshot: &mut Snapshot) -> Result<(
         snapshot.published = true;
     }
     // Garbage harms nobody, and the next writer tries again.
-    let _ = garbage::collect(&locations.state(), &snapshot.manifest);
+    let _ = match lock {
+        Lock::File { .. } => garbage::collect(&locations.state(), &snapshot.manifest),
+        Lock::Lease(_) => remote::garbage::collect(&locations.state(), &snapshot.manifest),
+    };
     Ok(())
 }

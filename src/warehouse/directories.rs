@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use super::DataFile;
 use super::locations::Dir;
-use super::manifest::{Action, Id, Step, deciding};
+use super::manifest::{Action, Step, deciding};
 use super::snapshot::{Contents, apply};
+use super::state::Id;
 use super::transaction::Draft;
 use crate::error::Result;
 
@@ -39,7 +40,7 @@ impl Draft {
 
     /// A new version of `files`, which no directory has yet.
     pub fn add_version(&mut self, files: Vec<DataFile>, hidden: Vec<String>) -> Result<Id> {
-        let id = Id::fresh();
+        let id = self.fresh_id();
         let contents = Contents {
             files: self.held(files)?,
             hidden,

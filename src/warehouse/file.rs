@@ -1,9 +1,7 @@
-//! A table's files, and the listing of a directory that finds them.
-//!
-//! As in Hive, a name that starts with `_` or `.` is not data, and neither is anything under it.
+//! A table's files, wherever they lie.
 
-use std::fs::{self, File, Metadata};
-use std::io::{self, Read};
+use std::fs::{self, Metadata};
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,18 +9,23 @@ use std::time::{Duration, SystemTime};
 
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::object_store::path::Path as ObjectPath;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use xxhash_rust::xxh3::Xxh3;
 
+use super::{listing, remote};
 use crate::error::{Error, Result};
 use crate::types::PartitionSpec;
 
 /// One file of a partition.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DataFile {
     /// The store that has it.
+    #[serde(serialize_with = "as_text", deserialize_with = "store_from_text")]
     pub store: ObjectStoreUrl,
     /// Its path in that store, which stays valid as long as the transaction that gave it.
+    #[serde(serialize_with = "as_text", deserialize_with = "path_from_text")]
     pub path: ObjectPath,
     /// Its path below the partition's directory.
     pub name: String,
@@ -43,7 +46,7 @@ pub struct DataFile {
 }
 
 /// The files of one partition. An unpartitioned table has one partition, with an empty spec.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Partition {
     /// The values of the partition columns.
     pub spec: PartitionSpec,
@@ -52,40 +55,65 @@ pub struct Partition {
 }
 
 impl DataFile {
-    /// The file at the absolute path `path`, to be known as `name`.
-    pub fn local(path: &Path, name: String) -> Result<Self> {
-        let metadata = fs::metadata(path).map_err(Error::io("read", path))?;
-        Self::described(path, name, &metadata)
+    /// The file at `place`, an absolute path or a URL, to be known as `name`.
+    pub fn at(place: &Path, name: String) -> Result<Self> {
+        if !remote::is_remote(place) {
+            let metadata = fs::metadata(place).map_err(Error::io("read", place))?;
+            return Self::described(place, name, &metadata);
+        }
+        let entry = listing::ask("read", place, |object| {
+            object.file()?.ok_or(ErrorKind::NotFound.into())
+        })?;
+        Self::known(place, name, entry.size, entry.modified)
     }
 
-    fn described(path: &Path, name: String, metadata: &Metadata) -> Result<Self> {
-        let object = path.to_str().and_then(|text| ObjectPath::parse(text).ok());
-        let object = object.ok_or_else(|| {
-            Error::Data(format!(
-                "cannot use {path:?}: a path must be UTF-8 without control characters"
-            ))
-        })?;
-        let changed = u64::try_from(metadata.ctime())
-            .ok()
-            .zip(u32::try_from(metadata.ctime_nsec()).ok());
+    /// A file that need not be looked at.
+    pub(super) fn known(
+        place: &Path,
+        name: String,
+        size: u64,
+        modified: SystemTime,
+    ) -> Result<Self> {
+        let (store, path) = match remote::split(place) {
+            Some((server, key)) => (ObjectStoreUrl::parse(server)?, Some(key)),
+            None => (ObjectStoreUrl::local_filesystem(), place.to_str()),
+        };
+        let path = path.and_then(|text| ObjectPath::parse(text).ok());
         Ok(Self {
-            store: ObjectStoreUrl::local_filesystem(),
-            path: object,
+            store,
+            path: path.ok_or_else(|| {
+                Error::Data(format!(
+                    "cannot use {place:?}: a path must be UTF-8 without control characters"
+                ))
+            })?,
             name,
-            size: metadata.len(),
-            modified: metadata.modified().map_err(Error::io("read", path))?,
-            changed: changed
-                .map(|(seconds, nanos)| SystemTime::UNIX_EPOCH + Duration::new(seconds, nanos)),
-            etag: Some(format!("{:x}-{:x}", metadata.dev(), metadata.ino())),
+            size,
+            modified,
+            changed: None,
+            etag: None,
             hash: None,
             rows: None,
             note: None,
         })
     }
 
-    /// Its path on this machine.
-    pub fn local_path(&self) -> PathBuf {
-        Path::new("/").join(self.path.as_ref())
+    pub(super) fn described(path: &Path, name: String, metadata: &Metadata) -> Result<Self> {
+        let modified = metadata.modified().map_err(Error::io("read", path))?;
+        let changed = u64::try_from(metadata.ctime())
+            .ok()
+            .zip(u32::try_from(metadata.ctime_nsec()).ok());
+        Ok(Self {
+            changed: changed
+                .map(|(seconds, nanos)| SystemTime::UNIX_EPOCH + Duration::new(seconds, nanos)),
+            etag: Some(format!("{:x}-{:x}", metadata.dev(), metadata.ino())),
+            ..Self::known(path, name, metadata.len(), modified)?
+        })
+    }
+
+    /// Its path on this machine, or its URL.
+    pub fn place(&self) -> PathBuf {
+        let store = self.store.as_str();
+        Path::new(store.strip_prefix("file://").unwrap_or(store)).join(self.path.as_ref())
     }
 
     /// The part of its etag that files share if one can be linked to the other.
@@ -98,87 +126,20 @@ impl DataFile {
         if let Some(hash) = self.hash {
             return Ok(hash);
         }
-        let path = self.local_path();
-        hash_file(&path).map_err(Error::io("read", &path))
+        let mut hasher = Xxh3::new();
+        listing::read_pieces(&self.place(), |piece| hasher.update(piece))?;
+        Ok(hasher.digest())
     }
 }
 
-fn hash_file(path: &Path) -> io::Result<u64> {
-    let mut file = File::open(path)?;
-    let mut hasher = Xxh3::new();
-    let mut buffer = vec![0; 1 << 17];
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(hasher.digest()),
-            count => hasher.update(&buffer[..count]),
-        }
-    }
+fn as_text<S: Serializer>(value: &impl AsRef<str>, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(value.as_ref())
 }
 
-/// Whether an entry of this name is left out of a table.
-pub fn is_hidden(name: &str) -> bool {
-    name.starts_with(['_', '.']) || name.ends_with("._COPYING_")
+fn store_from_text<'de, D: Deserializer<'de>>(from: D) -> Result<ObjectStoreUrl, D::Error> {
+    ObjectStoreUrl::parse(String::deserialize(from)?).map_err(D::Error::custom)
 }
 
-/// What lies in a partition's directory and below it.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Listing {
-    /// The data files, in order of name.
-    pub files: Vec<DataFile>,
-    /// The paths of the entries that are not data, files and directories alike.
-    pub hidden: Vec<String>,
-}
-
-impl Listing {
-    /// Lists `directory`, which is empty if it does not exist.
-    pub fn of(directory: &Path) -> Result<Self> {
-        let mut listing = Self::default();
-        listing.add_below(directory, "")?;
-        listing.files.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        listing.hidden.sort_unstable();
-        Ok(listing)
-    }
-
-    fn add_below(&mut self, directory: &Path, prefix: &str) -> Result<()> {
-        for entry in entries(directory)? {
-            let (path, base) = (entry.path(), entry.file_name());
-            let base = base.to_string_lossy();
-            let name = format!("{prefix}{base}");
-            if is_hidden(&base) {
-                self.hidden.push(name);
-                continue;
-            }
-            match fs::metadata(&path) {
-                Ok(found) if found.is_dir() => self.add_below(&path, &format!("{name}/"))?,
-                Ok(found) => self.files.push(DataFile::described(&path, name, &found)?),
-                // Removed since the directory was read. A dangling symbolic link is an error.
-                Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => {}
-                Err(error) => return Err(Error::io("read", &path)(error)),
-            }
-        }
-        Ok(())
-    }
-}
-
-/// The entries of `directory`, which has none if it does not exist.
-pub(super) fn entries(directory: &Path) -> Result<Vec<fs::DirEntry>> {
-    match fs::read_dir(directory).and_then(Iterator::collect) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        other => other.map_err(Error::io("list", directory)),
-    }
-}
-
-/// The names of the directories in `directory` that can be partitions.
-pub(super) fn subdirectories(directory: &Path) -> Result<Vec<String>> {
-    let mut names = Vec::new();
-    for entry in entries(directory)? {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        // A symbolic link that leads nowhere counts, so that its partition is not silently missed.
-        let is_directory =
-            entry.file_type().is_ok_and(|kind| kind.is_dir()) || !entry.path().is_file();
-        if is_directory && !is_hidden(&name) {
-            names.push(name);
-        }
-    }
-    Ok(names)
+fn path_from_text<'de, D: Deserializer<'de>>(from: D) -> Result<ObjectPath, D::Error> {
+    ObjectPath::parse(String::deserialize(from)?).map_err(D::Error::custom)
 }

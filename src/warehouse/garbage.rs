@@ -9,8 +9,9 @@ use std::fs::{File, OpenOptions};
 
 use super::checkpoint::Checkpoint;
 use super::disk;
-use super::file::entries;
-use super::manifest::{Id, Manifest, StateDir};
+use super::listing::entries;
+use super::manifest::Manifest;
+use super::state::{Id, StateDir};
 use crate::error::{Error, Result};
 
 /// A reader that began before the first commit has no manifest to lock, so this many are kept for it.
@@ -56,7 +57,7 @@ pub(super) fn collect(state: &StateDir, newest: &Manifest) -> Result<()> {
         let file = file.map_err(Error::io("read", &path))?;
         if file.try_lock().is_err() {
             watched = true;
-            needed.extend(needs(&Manifest::read(&file, &path)?, |id| {
+            needed.extend(needs(&Manifest::read(&path)?, |id| {
                 state.read_document(id)
             })?);
         } else if !watched {

@@ -4,6 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::listing::real;
 use super::locations::Dir;
 use super::transaction::Draft;
 use super::{Table, Transaction};
@@ -87,7 +88,7 @@ impl Draft {
             .tables()
             .filter(|other| other.name != table.name && !other.is_scratch())
         {
-            // A location that is not on this machine cannot be in the way.
+            // A location that cannot be reached cannot be in the way.
             let Ok(root) = self.root(other).map(|root| real(&root)) else {
                 continue;
             };
@@ -128,17 +129,4 @@ fn refusal(table: &Table, path: &Path, reason: &str) -> Error {
         table.name,
         path.display()
     ))
-}
-
-/// `path` with the symbolic links followed in as much of it as exists.
-fn real(path: &Path) -> PathBuf {
-    let resolved = path.ancestors().find_map(|above| {
-        Some(
-            above
-                .canonicalize()
-                .ok()?
-                .join(path.strip_prefix(above).ok()?),
-        )
-    });
-    resolved.map_or_else(|| path.to_owned(), |path| path.components().collect())
 }

@@ -1,4 +1,4 @@
-//! From a LOCATION as SQL spells it to a directory on this machine.
+//! From a LOCATION as SQL spells it to a directory on this machine, on HDFS or on S3.
 //!
 //! The manifest names a directory by a [`Dir`], which is relative wherever it can be, so that a
 //! project still works after it is moved or copied.
@@ -7,7 +7,8 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::manifest::StateDir;
+use super::remote::{is_remote, split};
+use super::state::StateDir;
 use crate::error::{Error, Result};
 
 /// A project's directory, its warehouse, and its `[locations]`.
@@ -33,11 +34,7 @@ impl Locations {
             .map(|(prefix, target)| (prefix.trim_end_matches('/').to_owned(), target))
             .collect();
         prefixes.sort_by_key(|(prefix, _)| std::cmp::Reverse(prefix.len()));
-        let warehouse = local(&project, warehouse).ok_or_else(|| {
-            Error::Usage(format!(
-                "the warehouse {warehouse} is not on this machine; name a folder"
-            ))
-        })?;
+        let warehouse = place(&project, warehouse)?;
         Ok(Self {
             project,
             warehouse,
@@ -62,14 +59,13 @@ impl Locations {
             (rest.is_empty() || rest.starts_with('/')).then(|| format!("{target}{rest}"))
         });
         let location = mapped.as_deref().unwrap_or(location);
-        local(&self.project, location).ok_or_else(|| {
-            let server: Vec<_> = location.splitn(4, '/').take(3).collect();
-            Error::Usage(format!(
-                "{location} is not on this machine; say which folder stands for it in lalian.toml, \
-                 such as \"{}\" = \"warehouse\" under [locations]",
-                server.join("/")
-            ))
-        })
+        // As in Hive, a path without a server is on the HDFS that has the warehouse.
+        let hdfs = split(&self.warehouse).filter(|(server, _)| server.starts_with("hdfs:"));
+        let path = location.strip_prefix("hdfs://").unwrap_or(location);
+        match hdfs.filter(|_| path.starts_with('/')) {
+            Some((server, _)) => place(&self.project, &format!("{server}{path}")),
+            None => place(&self.project, location),
+        }
     }
 
     /// The path that the LOCATION of a partition stands for. A relative one is under `table`.
@@ -89,6 +85,9 @@ impl Locations {
 
     /// A LOCATION that stands for `path`.
     pub fn spell(&self, path: &Path) -> String {
+        if is_remote(path) {
+            return path.display().to_string();
+        }
         format!(
             "file:{}",
             path.strip_prefix(&self.project).unwrap_or(path).display()
@@ -116,8 +115,44 @@ impl Locations {
 
     /// The inverse of [`Self::dir`].
     pub(super) fn path(&self, dir: &Dir) -> PathBuf {
-        normalized(&self.warehouse.join(&dir.0))
+        let named = Path::new(&dir.0);
+        match is_remote(named) {
+            true => normalized(named),
+            false => normalized(&self.warehouse.join(named)),
+        }
     }
+}
+
+/// The path or URL that `location` names.
+fn place(base: &Path, location: &str) -> Result<PathBuf> {
+    if let Some(path) = local(base, location) {
+        return Ok(path);
+    }
+    let (scheme, rest) = location.split_once("://").unwrap_or_default();
+    let server = rest.split('/').next().unwrap_or_default();
+    let scheme = match scheme.to_ascii_lowercase().as_str() {
+        "hdfs" => "hdfs",
+        "s3" | "s3a" | "s3n" => "s3",
+        _ => {
+            let server = server.rsplit('@').next().unwrap_or_default();
+            return Err(Error::Usage(format!(
+                "lalian cannot reach {scheme}://{server}; say which folder, or which hdfs:// or \
+                 s3:// URL, stands for it under [locations] in lalian.toml"
+            )));
+        }
+    };
+    if server.contains('@') || (scheme == "s3" && server.contains(':')) {
+        return Err(Error::Usage(format!(
+            "an {scheme}:// URL may not hold a user or a key, which would be recorded with it; \
+             give them in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or in HADOOP_USER_NAME"
+        )));
+    }
+    if server.is_empty() {
+        return Err(Error::Usage(format!(
+            "{location} names no server; put the name service or the bucket after {scheme}://"
+        )));
+    }
+    Ok(normalized(Path::new(&format!("{scheme}://{rest}"))))
 }
 
 /// The path that `location` names, unless it is the URL of another machine.
@@ -134,8 +169,15 @@ fn local(base: &Path, location: &str) -> Option<PathBuf> {
     Some(normalized(&base.join(path)))
 }
 
-/// An absolute `path` without `.` and `..`.
+/// An absolute path or a URL, without `.` and `..`.
 fn normalized(path: &Path) -> PathBuf {
+    if let Some((server, key)) = split(path) {
+        let url = format!(
+            "{server}{}",
+            normalized(&Path::new("/").join(key)).display()
+        );
+        return url.trim_end_matches('/').into();
+    }
     let mut result = PathBuf::new();
     for component in path.components() {
         if component == Component::ParentDir {
@@ -207,8 +249,32 @@ mod tests {
         ] {
             assert_eq!(resolve(location).unwrap(), Path::new(path));
         }
-        let error = resolve("hdfs://ns1/tmpx/t").unwrap_err().to_string();
-        assert!(error.contains("\"hdfs://ns1\" = "), "{error}");
+        let error = resolve("oss://bucket/t").unwrap_err().to_string();
+        assert!(error.contains("[locations]"), "{error}");
+    }
+
+    #[test]
+    fn a_url_stays_on_its_server() {
+        for (warehouse, location, url) in [
+            ("w", "hdfs://ns1/tmpx//t/", "hdfs://ns1/tmpx/t"),
+            ("w", "s3a://bucket/a/../../b", "s3://bucket/b"),
+            ("hdfs://ns2/w", "/data/t", "hdfs://ns2/data/t"),
+            ("hdfs://ns2/w", "hdfs:///data/t", "hdfs://ns2/data/t"),
+            ("hdfs://ns2/w", "file:/data/t", "/data/t"),
+        ] {
+            let locations = locations(warehouse);
+            let place = locations.resolve(location).unwrap();
+            assert_eq!(place.to_str(), Some(url));
+            assert_eq!(locations.path(&locations.dir(&place)).to_str(), Some(url));
+        }
+    }
+
+    #[test]
+    fn a_url_with_a_key_is_refused_without_repeating_it() {
+        for location in ["s3a://id:hush@bucket/t", "s3://id:hush/hush@bucket/t"] {
+            let error = locations("w").resolve(location).unwrap_err().to_string();
+            assert!(error.contains("AWS_") && !error.contains("hush"), "{error}");
+        }
     }
 
     #[test]

@@ -1,43 +1,22 @@
-//! The manifest, which says what is committed, and the layout of `_lalian/` around it.
+//! The manifest, which says what is committed.
 //!
 //! Manifests are numbered and never change. The one with the highest number is the truth, so
-//! renaming the next into place commits a transaction. All that a manifest names is immutable too.
+//! putting the next in place commits a transaction. All that a manifest names is immutable too.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::catalog::Catalog;
-use super::file::entries;
+use super::listing;
 use super::locations::Dir;
+use super::state::Id;
 use crate::error::{Error, Result};
 
 /// The version of everything under `_lalian/`. Any other is refused.
 const FORMAT: u32 = 1;
-
-/// The name of something immutable under `_lalian/data/`.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Id(String);
-
-impl Id {
-    /// A name that no other transaction, finished or not, has used.
-    pub fn fresh() -> Self {
-        Self(format!("{:016x}", rand::random::<u64>()))
-    }
-
-    /// The owner of the entry `name` of `_lalian/data/`.
-    pub fn of_entry(name: &str) -> Self {
-        Self(name.strip_suffix(".json").unwrap_or(name).to_owned())
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
 
 /// One committed state of the warehouse.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -92,15 +71,13 @@ pub(super) fn deciding(steps: &Steps, dir: &Dir) -> Option<Step> {
 }
 
 impl Manifest {
-    /// Reads the manifest at `path` from its open `file`.
-    pub fn read(mut file: &fs::File, path: &Path) -> Result<Self> {
+    /// Reads the manifest at `path`.
+    pub fn read(path: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct Head {
             format: u32,
         }
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes)
-            .map_err(Error::io("read", path))?;
+        let bytes = listing::read(path)?;
         let parsed = decode::<Self>(&bytes, path);
         let format = match &parsed {
             Ok(manifest) => manifest.format,
@@ -141,77 +118,4 @@ pub(super) fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
          the tables' own directories keep their data",
         path.display()
     ))
-}
-
-/// `_lalian/`, and the place of everything in it.
-#[derive(Debug, Clone)]
-pub(super) struct StateDir(PathBuf);
-
-impl StateDir {
-    pub fn within(warehouse: &Path) -> Self {
-        Self(warehouse.join("_lalian"))
-    }
-
-    pub fn root(&self) -> &Path {
-        &self.0
-    }
-
-    /// The file that the one writer locks.
-    pub fn lock(&self) -> PathBuf {
-        self.0.join("lock")
-    }
-
-    /// Stages and other things that last no longer than their writer.
-    pub fn work(&self) -> PathBuf {
-        self.0.join("work")
-    }
-
-    pub fn data(&self) -> PathBuf {
-        self.0.join("data")
-    }
-
-    /// The directory with the files of a version.
-    pub fn version(&self, id: &Id) -> PathBuf {
-        self.data().join(&id.0)
-    }
-
-    /// A version's list of files, a ledger or a checkpoint.
-    pub fn document(&self, id: &Id) -> PathBuf {
-        self.data().join(format!("{}.json", id.0))
-    }
-
-    pub fn read_document<T: DeserializeOwned>(&self, id: &Id) -> Result<T> {
-        let path = self.document(id);
-        decode(&fs::read(&path).map_err(Error::io("read", &path))?, &path)
-    }
-
-    pub fn manifests(&self) -> PathBuf {
-        self.0.join("manifests")
-    }
-
-    pub fn manifest(&self, generation: u64) -> PathBuf {
-        self.manifests().join(format!("{generation:010}.json"))
-    }
-
-    /// An empty file that says that the steps of a commit have all been taken.
-    pub fn published(&self, generation: u64) -> PathBuf {
-        self.manifest(generation).with_extension("published")
-    }
-
-    /// The numbers of the manifests that exist, ascending.
-    pub fn generations(&self) -> Result<Vec<u64>> {
-        let mut found: Vec<u64> = entries(&self.manifests())?
-            .iter()
-            .filter_map(|entry| {
-                entry
-                    .file_name()
-                    .to_str()?
-                    .strip_suffix(".json")?
-                    .parse()
-                    .ok()
-            })
-            .collect();
-        found.sort_unstable();
-        Ok(found)
-    }
 }

@@ -11,7 +11,7 @@
 //!    manifest in use names is removed.
 //!
 //! The invariant: up to the rename no byte of any table has changed, and after it every query
-//! sees the whole change, however far step 5 has come.
+//! sees the whole change, however far step 5 has come. [`remote`] says how HDFS and S3 differ.
 
 mod catalog;
 mod checkpoint;
@@ -22,13 +22,17 @@ mod file;
 pub mod formats;
 mod garbage;
 mod guard;
+pub mod listing;
 mod locations;
+mod lock;
 mod manifest;
 mod partitions;
 mod publish;
+mod remote;
 pub mod scan;
 mod snapshot;
 mod stage;
+mod state;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -36,19 +40,21 @@ mod transaction;
 mod version;
 pub mod write;
 
-use std::fs::TryLockError;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use self::catalog::{Catalog, Database, View};
-pub use self::file::{DataFile, Partition, is_hidden};
+pub use self::file::{DataFile, Partition};
 pub use self::formats::{Format, Properties, Storage};
+pub use self::listing::is_hidden;
 pub use self::locations::Locations;
-pub use self::stage::{Stage, StagedFile};
+use self::lock::Lock;
+pub use self::remote::{Stores, is_remote};
+pub use self::stage::{Stage, StageAddress, StagedFile};
 pub use self::table::{Buckets, Table};
 use self::transaction::{Access, Temporaries};
 pub use self::transaction::{Mark, Transaction};
 pub use self::version::Seal;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// A warehouse, as one session sees it. Clones share the session's temporary tables.
 #[derive(Debug, Clone)]
@@ -80,22 +86,10 @@ impl Warehouse {
         Transaction::begin(self.clone(), Access::Rehearse, None)
     }
 
-    /// The one transaction that may change tables, or [`Error::Later`] while there is another.
+    /// The one transaction that may change tables, or [`crate::Error::Later`] while there is another.
     pub fn write(&self) -> Result<Transaction> {
-        let state = self.locations.state();
-        disk::create_dirs_durably(state.root())?;
-        let file = disk::open_lock(&state.lock())?;
-        match file.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => {
-                return Err(Error::Later(format!(
-                    "another lalian is writing to {}; nothing was changed, so try again when it is done",
-                    self.locations.warehouse().display()
-                )));
-            }
-            Err(TryLockError::Error(error)) => return Err(Error::io("lock", &state.lock())(error)),
-        }
-        Transaction::begin(self.clone(), Access::Write, Some(file))
+        let lock = Arc::new(Lock::take(&self.locations)?);
+        Transaction::begin(self.clone(), Access::Write, Some(lock))
     }
 }
 

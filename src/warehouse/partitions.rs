@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::file::{entries, is_hidden};
+use super::listing::{is_hidden, names};
 use super::locations::Dir;
 use super::manifest::Action;
 use super::snapshot::Contents;
 use super::transaction::Draft;
-use super::{DataFile, Mark, Seal, Table, Transaction};
+use super::{DataFile, Mark, Seal, Table, Transaction, disk, is_remote};
 use crate::error::{Error, Result};
 use crate::types::{PartitionSpec, day_in_name};
 
@@ -32,6 +32,15 @@ impl Transaction {
         Ok(self.contents(table, spec)?.files.clone())
     }
 
+    /// Lists those of these partitions that are on a server side by side, so that [`Self::files`]
+    /// does not wait for each in turn.
+    pub fn list_ahead(&self, table: &Table, specs: &[&PartitionSpec]) -> Result<()> {
+        if specs.len() < 2 || !is_remote(&self.draft().root(table)?) {
+            return Ok(());
+        }
+        disk::side_by_side(specs, |spec| self.contents(table, spec)).map(drop)
+    }
+
     /// The paths within a partition of what is not data, such as `_SUCCESS` or `a._COPYING_`.
     pub fn hidden_entries(&self, table: &Table, spec: &PartitionSpec) -> Result<Vec<String>> {
         Ok(self.contents(table, spec)?.hidden.clone())
@@ -44,11 +53,9 @@ impl Transaction {
         let above = directory
             .ancestors()
             .nth(spec.pairs().len().saturating_sub(1));
-        let found = entries(above.unwrap_or(&directory))?;
-        let names = found
-            .iter()
-            .map(|entry| entry.file_name().to_string_lossy().into_owned());
-        Ok(names.filter(|name| is_hidden(name)).collect())
+        let mut found = names(above.unwrap_or(&directory))?;
+        found.retain(|name| is_hidden(name));
+        Ok(found)
     }
 
     /// The digest of a partition that is exactly as a transaction left it. There is none if the
@@ -134,7 +141,7 @@ impl Transaction {
 
     /// Removes `file` from where it lies when the transaction commits, to complete a move.
     pub fn take_away(&self, file: &DataFile) -> Result<()> {
-        let (mut draft, path) = (self.draft(), file.local_path());
+        let (mut draft, path) = (self.draft(), file.place());
         draft.check_not_ours(&path)?;
         let dir = draft.locations().dir(&path);
         draft.remove(&dir)

@@ -2,7 +2,7 @@
 //!
 //! Publishing and recovery are the same code: a commit's steps are taken from the start until its
 //! marker says that all are done. Each directory is prepared out of sight, synced, and swapped in
-//! by one rename.
+//! by one rename. For one on a server, see [`remote::publish`].
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
@@ -12,11 +12,12 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
 
-use super::file::entries;
+use super::listing::entries;
 use super::locations::Dir;
-use super::manifest::{Action, Id, Manifest, StateDir, Steps};
+use super::manifest::{Action, Manifest, Step, Steps};
+use super::state::{Id, StateDir};
 use super::version::{Version, fill};
-use super::{Locations, disk};
+use super::{DataFile, Locations, Lock, disk, is_remote, remote};
 use crate::error::{Error, Result};
 
 /// The longest name that Linux and macOS give a directory, in bytes.
@@ -24,11 +25,16 @@ const NAME_MAX: usize = 255;
 
 /// Refuses `steps` that could be committed but never published.
 pub(super) fn check_possible(locations: &Locations, steps: &Steps) -> Result<()> {
+    let mut tried = HashSet::new();
     for (dir, step) in steps {
         let path = target(locations, dir, step.action);
         let refuse = |reason| Err(Error::io("write", &path)(reason));
         if path.iter().any(|name| name.len() > NAME_MAX) {
             return refuse(ErrorKind::InvalidFilename);
+        }
+        if is_remote(&path) {
+            remote::publish::check_possible(&path, step.action, &mut tried)?;
+            continue;
         }
         let found = fs::symlink_metadata(&path).ok();
         match (step.action, &found) {
@@ -64,69 +70,101 @@ pub(super) fn check_possible(locations: &Locations, steps: &Steps) -> Result<()>
 /// Where a step acts. It goes through a symbolic link, except to remove it.
 fn target(locations: &Locations, dir: &Dir, action: Action) -> PathBuf {
     let path = locations.path(dir);
-    if action != Action::Remove && path.is_symlink() {
+    if action != Action::Remove && !is_remote(&path) && path.is_symlink() {
         return path.canonicalize().unwrap_or(path);
     }
     path
 }
 
 /// Takes the steps of `manifest`, which is committed.
-pub(super) fn publish(locations: &Locations, manifest: &Manifest) -> Result<()> {
+pub(super) fn publish(locations: &Locations, manifest: &Manifest, lock: &Lock) -> Result<()> {
     let state = locations.state();
-    // No directory may show a commit that a power cut could still undo.
-    disk::sync(&state.manifests())?;
-    disk::create_dirs(&state.work())?;
-    let changes: Vec<_> = (manifest.steps.iter())
-        .map(|(dir, step)| Change {
-            state: &state,
-            action: step.action,
-            version: manifest.directories.get(dir),
-            target: target(locations, dir, step.action),
-            spare: state.work().join(Id::fresh().as_str()),
-        })
-        .collect();
+    if !state.is_remote() {
+        // No directory may show a commit that a power cut could still undo.
+        disk::sync(&state.manifests())?;
+        disk::create_dirs(&state.work())?;
+    }
+    let spare = || state.work().join(Id::fresh(manifest.generation).as_str());
+    let changes = manifest.steps.iter().map(|(dir, step)| Change {
+        state: &state,
+        step: *step,
+        version: manifest.directories.get(dir),
+        target: target(locations, dir, step.action),
+        spare: (!state.is_remote()).then(spare),
+    });
+    let (mut far, near): (Vec<_>, Vec<_>) = changes.partition(|change| is_remote(&change.target));
+
     let mut unsynced = Vec::new();
-    for change in &changes {
-        unsynced.extend(change.prepare(&change.spare)?);
+    for change in &near {
+        if let Some(spare) = &change.spare {
+            unsynced.extend(change.prepare(spare)?);
+        }
     }
     disk::sync_all(&unsynced)?;
     let mut parents = BTreeSet::new();
-    for change in &changes {
+    for change in &near {
+        lock.check()?;
         change.make()?;
+        change.write_receipt()?;
         parents.extend(change.target.parent().map(Path::to_owned));
     }
     parents.retain(|parent| parent.is_dir());
     disk::sync_all(&Vec::from_iter(parents))?;
-    disk::create_file(&state.published(manifest.generation)).map(drop)
+
+    // Directories of one depth cannot contain each other.
+    let depth = |change: &Change| change.target.components().count();
+    far.sort_by_key(depth);
+    for level in far.chunk_by(|a, b| depth(a) == depth(b)) {
+        disk::side_by_side(level, |change| {
+            remote::publish::publish(&change.target, change.step, &change.files()?, lock)?;
+            change.write_receipt()
+        })?;
+    }
+    let marker = state.published(manifest.generation);
+    match state.is_remote() {
+        true => disk::put(&marker, b""),
+        false => disk::create_file(&marker).map(drop),
+    }
 }
 
 /// One step, with its places.
 struct Change<'a> {
     state: &'a StateDir,
-    action: Action,
+    step: Step,
     version: Option<&'a Id>,
     target: PathBuf,
-    /// Where the new directory is prepared, and where the old one is left as garbage.
-    spare: PathBuf,
+    /// Where in a state on this machine the new directory is prepared, and the old one is left.
+    spare: Option<PathBuf>,
 }
 
 impl Change<'_> {
+    /// The version that the directory is given, if any.
+    fn given(&self) -> Option<&Id> {
+        let gives = matches!(self.step.action, Action::Extend | Action::Replace);
+        self.version.filter(|_| gives)
+    }
+
+    fn files(&self) -> Result<Vec<DataFile>> {
+        let Some(id) = self.given() else {
+            return Ok(Vec::new());
+        };
+        let version: Version = self.state.read_document(id)?;
+        version.listed(self.state, id)
+    }
+
+    fn write_receipt(&self) -> Result<()> {
+        let write = |id| Version::write_receipt(self.state, id, &self.target);
+        self.given().map_or(Ok(()), write)
+    }
+
     /// Builds the new directory at `spare`, and returns what must be synced.
     fn prepare(&self, spare: &Path) -> Result<Vec<PathBuf>> {
-        if matches!(self.action, Action::Create | Action::Remove) {
+        if matches!(self.step.action, Action::Create | Action::Remove) {
             return Ok(Vec::new());
         }
-        let mut links = Vec::new();
-        if let Some(id) = self.version {
-            let version: Version = self.state.read_document(id)?;
-            let kept = self.state.version(id);
-            links.extend(
-                version
-                    .names()
-                    .map(|name| (kept.join(name), name.to_owned())),
-            );
-        }
-        if self.action == Action::Extend {
+        let files = self.files()?.into_iter();
+        let mut links: Vec<_> = files.map(|file| (file.place(), file.name)).collect();
+        if self.step.action == Action::Extend {
             let taken = links.iter().map(|(_, name)| name.clone()).collect();
             add_others(&self.target, "", &taken, &mut links)?;
         }
@@ -143,7 +181,7 @@ impl Change<'_> {
     }
 
     fn make(&self) -> Result<()> {
-        if self.action == Action::Create {
+        if self.step.action == Action::Create {
             let missing = self.target.symlink_metadata().is_err();
             return if missing {
                 disk::create_dirs_durably(&self.target)
@@ -155,18 +193,19 @@ impl Change<'_> {
         let neighbour = self.target.with_file_name(".lalian-swap");
         disk::remove(&neighbour)?;
         disk::remove(&neighbour.with_added_extension("old"))?;
-        match self.swap(&self.spare) {
-            Err(error) if disk::failed_with(&error, ErrorKind::CrossesDevices) => {
-                disk::sync_all(&self.prepare(&neighbour)?)?;
-                self.swap(&neighbour)?;
-                disk::remove(&neighbour)
-            }
-            other => other,
+        match self.spare.as_ref().map(|spare| self.swap(spare)) {
+            Some(Err(error)) if disk::failed_with(&error, ErrorKind::CrossesDevices) => {}
+            Some(done) => return done,
+            None if self.step.action == Action::Remove => {}
+            None => disk::create_dirs_durably(self.target.parent().unwrap_or(&self.target))?,
         }
+        disk::sync_all(&self.prepare(&neighbour)?)?;
+        self.swap(&neighbour)?;
+        disk::remove(&neighbour)
     }
 
     fn swap(&self, spare: &Path) -> Result<()> {
-        match (self.action, self.target.symlink_metadata().is_ok()) {
+        match (self.step.action, self.target.symlink_metadata().is_ok()) {
             (Action::Remove, true) => disk::rename(&self.target, spare),
             (Action::Remove, false) => Ok(()),
             (_, true) => disk::exchange(spare, &self.target),

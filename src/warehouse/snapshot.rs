@@ -1,7 +1,7 @@
 //! One committed state, held still while others commit.
 //!
 //! A reader holds a shared lock on its manifest, which keeps [`super::garbage`] away from all that
-//! the manifest names and from every later manifest.
+//! the manifest names and from every later manifest. On a server, time does that instead.
 //!
 //! Once a commit is published, a visible directory is the truth, as in Hive. But one that a commit
 //! is publishing, or has changed since the snapshot was taken, is not to be believed. So every look
@@ -11,12 +11,14 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::ErrorKind;
-use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
-use super::file::{Listing, subdirectories};
+use super::listing::{self, Listing, subdirectories};
 use super::locations::Dir;
-use super::manifest::{Action, Id, Manifest, StateDir, Steps, deciding};
+use super::manifest::{Action, Manifest, Steps, deciding};
+use super::remote::GRACE;
+use super::state::{Id, StateDir};
 use super::version::Version;
 use super::{DataFile, Locations, disk, locked};
 use crate::error::{Error, Result};
@@ -42,6 +44,7 @@ pub(super) struct Snapshot {
     later: Option<Mutex<Vec<Steps>>>,
     seen: Mutex<HashMap<Dir, Arc<Contents>>>,
     pin: Option<File>,
+    taken: SystemTime,
 }
 
 impl Snapshot {
@@ -50,13 +53,15 @@ impl Snapshot {
         let state = locations.state();
         let (manifest, pin) = pin_newest(&state)?;
         Ok(Self {
-            published: manifest.generation == 0 || state.published(manifest.generation).exists(),
+            published: manifest.generation == 0
+                || listing::is_file(&state.published(manifest.generation))?,
             manifest: Arc::new(manifest),
             locations,
             state,
             later: (!has_lock).then(Mutex::default),
             seen: Mutex::default(),
             pin: pin.filter(|_| !has_lock),
+            taken: SystemTime::now(),
         })
     }
 
@@ -99,11 +104,12 @@ impl Snapshot {
     }
 
     fn visible(&self, dir: &Dir) -> Result<Contents> {
-        let Listing { files, hidden } = Listing::of(&self.locations.path(dir))?;
+        let directory = self.locations.path(dir);
+        let Listing { files, hidden } = Listing::of(&directory)?;
         if let Some(id) = self.manifest.directories.get(dir) {
             let same = match self.state.read_document::<Version>(id) {
                 Err(error) if disk::failed_with(&error, ErrorKind::NotFound) => None,
-                version => version?.if_same_as(&self.state.version(id), &files)?,
+                version => version?.if_same_as((&self.state, id), &directory, &files)?,
             };
             if let Some(files) = same {
                 return Ok(Contents {
@@ -158,29 +164,37 @@ impl Snapshot {
 
     /// The steps of every commit since the snapshot was taken.
     fn later(&self) -> Result<Vec<Steps>> {
-        let Some(mut later) = self.later.as_ref().map(locked) else {
+        let Some(known) = &self.later else {
             return Ok(Vec::new());
         };
+        let mut later = locked(known).clone();
         loop {
-            let path = self
-                .state
-                .manifest(self.manifest.generation + later.len() as u64 + 1);
-            match open(&path)? {
-                Some(file) => later.push(Manifest::read(&file, &path)?.steps),
-                None if self.pin.is_none() && self.has_gap_after(later.len() as u64)? => {
+            let next = self.manifest.generation + later.len() as u64 + 1;
+            match Manifest::read(&self.state.manifest(next)) {
+                Ok(manifest) => later.push(manifest.steps),
+                Err(error) if !disk::failed_with(&error, ErrorKind::NotFound) => return Err(error),
+                Err(_) if self.is_collected(next)? => {
                     return Err(Error::Later(
-                        "the warehouse was first written, and then many times, since this query began; try again".into(),
+                        "the warehouse has been written too often, or for too long, since this \
+                         query began; try again"
+                            .into(),
                     ));
                 }
-                None => return Ok(later.clone()),
+                Err(_) => {
+                    locked(known).clone_from(&later);
+                    return Ok(later);
+                }
             }
         }
     }
 
-    /// Whether the manifest after `generation` has been collected, which only a pin prevents.
-    fn has_gap_after(&self, generation: u64) -> Result<bool> {
-        let oldest = self.state.generations()?.first().copied();
-        Ok(oldest.is_some_and(|oldest| oldest > generation + 1))
+    /// Whether the manifest `generation`, which is later than the snapshot's, has come and gone.
+    fn is_collected(&self, generation: u64) -> Result<bool> {
+        let is_young = self.taken.elapsed().is_ok_and(|age| age < GRACE);
+        if self.pin.is_some() || (self.state.is_remote() && is_young) {
+            return Ok(false);
+        }
+        Ok(self.state.generations()?.first() > Some(&generation))
     }
 
     fn overtaken(&self, dir: &Dir) -> Error {
@@ -220,19 +234,15 @@ fn written<'a>(
         .cloned()
 }
 
-fn open(path: &Path) -> Result<Option<File>> {
-    match File::open(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        opened => opened.map(Some).map_err(Error::io("read", path)),
-    }
-}
-
 /// The newest manifest, and the shared lock that keeps what it names.
 fn pin_newest(state: &StateDir) -> Result<(Manifest, Option<File>)> {
     let newest = || Ok::<_, Error>(state.generations()?.last().copied());
     let mut candidate = newest()?;
     while let Some(generation) = candidate {
         let path = state.manifest(generation);
+        if state.is_remote() {
+            return Ok((Manifest::read(&path)?, None));
+        }
         let pin = File::open(&path);
         if let Ok(pin) = &pin {
             // Where a file system has no locks there can be no writer either.
@@ -242,7 +252,7 @@ fn pin_newest(state: &StateDir) -> Result<(Manifest, Option<File>)> {
         candidate = newest()?;
         if candidate == Some(generation) {
             let pin = pin.map_err(Error::io("read", &path))?;
-            return Ok((Manifest::read(&pin, &path)?, Some(pin)));
+            return Ok((Manifest::read(&path)?, Some(pin)));
         }
     }
     Ok((Manifest::default(), None))

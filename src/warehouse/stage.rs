@@ -1,7 +1,8 @@
 //! Where a transaction's new files are written before any table has them.
 //!
 //! A stage is private to its transaction and is removed with it. A file's hash is taken as it is
-//! written, and a large file starts on its way to the disk as soon as it is finished.
+//! written, and a large file starts on its way to the disk as soon as it is finished. For a stage
+//! on a server, a file is written on this machine and sent when it is finished.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -9,12 +10,15 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
+use std::time::SystemTime;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tempfile::TempDir;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::manifest::Id;
-use super::{DataFile, disk, locked};
+use super::state::Id;
+use super::{DataFile, disk, is_remote, locked};
 use crate::error::{Error, Result};
 
 /// A file of this size or more is synced in the background; the commit syncs the others together.
@@ -24,11 +28,31 @@ const LARGE: u64 = 1 << 20;
 #[derive(Debug, Clone)]
 pub struct Stage(Arc<Directory>);
 
+/// What another process needs to write into a [`Stage`].
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct StageAddress {
+    place: PathBuf,
+    generation: u64,
+}
+
+impl StageAddress {
+    /// The stage's directory: a path or a URL.
+    pub fn place(&self) -> &Path {
+        &self.place
+    }
+}
+
 #[derive(Debug)]
 struct Directory {
     path: PathBuf,
+    /// Where files are written, if `path` is on a server.
+    spool: Option<TempDir>,
     /// The generation that the transaction will commit, which makes later files sort later.
     generation: u64,
+    /// Keeps its files' names apart from those of others who write for that generation.
+    suffix: String,
+    /// Whether it goes with this value, and not with a stage around it.
+    is_owned: bool,
     count: AtomicU32,
     syncs: Mutex<Vec<JoinHandle<Result<()>>>>,
 }
@@ -36,14 +60,43 @@ struct Directory {
 impl Stage {
     /// Makes a directory in `parent`, which goes when the last clone does.
     pub(super) fn create(parent: &Path, generation: u64) -> Result<Self> {
-        let parent = parent
-            .canonicalize()
-            .map_err(Error::io("write in", parent))?;
-        let path = parent.join(format!("lalian-{}", Id::fresh().as_str()));
-        disk::create_private_dir(&path)?;
+        Self::within(parent, generation, true)
+    }
+
+    /// A stage of this process's own within another's, which takes its files when it goes.
+    pub fn attach(address: &StageAddress) -> Result<Self> {
+        Self::within(&address.place, address.generation, false)
+    }
+
+    /// What [`Self::attach`] takes.
+    pub fn address(&self) -> StageAddress {
+        StageAddress {
+            place: self.0.path.clone(),
+            generation: self.0.generation,
+        }
+    }
+
+    fn within(parent: &Path, generation: u64, is_owned: bool) -> Result<Self> {
+        let name = format!("lalian-{}", Id::fresh(generation).as_str());
+        let (path, spool) = if is_remote(parent) {
+            let spool = TempDir::with_prefix("lalian-");
+            let spool = spool.map_err(Error::io("write in", &std::env::temp_dir()))?;
+            (parent.join(name), Some(spool))
+        } else {
+            let parent = parent.canonicalize().map_err(Error::io("write in", parent));
+            let path = parent?.join(name);
+            disk::create_private_dir(&path)?;
+            (path, None)
+        };
         Ok(Self(Arc::new(Directory {
+            suffix: match is_owned && spool.is_none() {
+                true => String::new(),
+                false => format!("-{:012x}", rand::random::<u64>() >> 16),
+            },
             path,
+            spool,
             generation,
+            is_owned,
             count: AtomicU32::new(0),
             syncs: Mutex::default(),
         })))
@@ -51,12 +104,18 @@ impl Stage {
 
     /// Starts a file whose name ends in `.extension` and sorts after those started before it.
     pub fn create_file(&self, extension: &str) -> Result<StagedFile> {
+        let Directory {
+            path,
+            spool,
+            generation,
+            suffix,
+            ..
+        } = &*self.0;
         let name = format!(
-            "part-{:06}-{:06}.{extension}",
-            self.0.generation,
+            "part-{generation:06}-{:06}{suffix}.{extension}",
             self.next()
         );
-        let path = self.0.path.join(&name);
+        let path = spool.as_ref().map_or(&**path, TempDir::path).join(&name);
         let file = Some(disk::create_file(&path)?);
         let progress = Mutex::new(Progress {
             file,
@@ -84,10 +143,12 @@ impl Stage {
     fn take_in(&self, file: &DataFile, bring: fn(&Path, &Path) -> Result<()>) -> Result<DataFile> {
         let base = file.name.rsplit('/').next().unwrap_or_default();
         let directory = self.0.path.join(self.next().to_string());
-        disk::create_dir(&directory)?;
+        if self.0.spool.is_none() {
+            disk::create_dir(&directory)?;
+        }
         let path = directory.join(base);
-        bring(&file.local_path(), &path)?;
-        let taken = DataFile::local(&path, file.name.clone())?;
+        bring(&file.place(), &path)?;
+        let taken = DataFile::at(&path, file.name.clone())?;
         let hash = Some(file.hash.map_or_else(|| taken.digest(), Ok)?);
         Ok(DataFile {
             hash,
@@ -99,11 +160,11 @@ impl Stage {
 
     /// Whether `file` lies in this stage.
     pub(super) fn holds(&self, file: &DataFile) -> bool {
-        file.local_path().starts_with(&self.0.path)
+        file.place().starts_with(&self.0.path)
     }
 
     /// Waits for the syncs in the background, and reports the first that failed.
-    pub(super) fn settle(&self) -> Result<()> {
+    pub fn settle(&self) -> Result<()> {
         let syncs = std::mem::take(&mut *locked(&self.0.syncs));
         syncs.into_iter().try_for_each(disk::joined)
     }
@@ -115,8 +176,10 @@ impl Stage {
 
 impl Drop for Directory {
     fn drop(&mut self) {
-        // What cannot be removed now is removed by the next writer.
-        let _ = disk::remove(&self.path);
+        if self.is_owned {
+            // What cannot be removed now is removed by the next writer.
+            let _ = disk::remove(&self.path);
+        }
     }
 }
 
@@ -158,16 +221,25 @@ impl StagedFile {
             progress,
         } = &*self.0;
         let mut progress = locked(progress);
-        if let Some(file) = progress.file.take().filter(|_| progress.size >= LARGE) {
-            let owned = path.clone();
-            let sync = thread::Builder::new().spawn(move || disk::sync_open(&file, &owned));
-            locked(&stage.0.syncs).push(sync.map_err(Error::io("sync", path))?);
-        }
+        let open = progress.file.take();
+        let file = if stage.0.spool.is_some() {
+            let place = stage.0.path.join(name);
+            disk::copy(path, &place)?;
+            disk::remove(path)?;
+            DataFile::known(&place, name.clone(), progress.size, SystemTime::now())?
+        } else {
+            if let Some(file) = open.filter(|_| progress.size >= LARGE) {
+                let owned = path.clone();
+                let sync = thread::Builder::new().spawn(move || disk::sync_open(&file, &owned));
+                locked(&stage.0.syncs).push(sync.map_err(Error::io("sync", path))?);
+            }
+            DataFile::at(path, name.clone())?
+        };
         Ok(DataFile {
             hash: Some(progress.hasher.digest()),
             rows: Some(rows),
             note: note.map(Arc::new),
-            ..DataFile::local(path, name.clone())?
+            ..file
         })
     }
 }

@@ -8,6 +8,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::*;
+use crate::error::Error;
 use crate::types::{Column, HiveType, PartitionSpec, TableName};
 
 /// A project that declares `days`, partitioned by `dt`, and the unpartitioned `whole`.
@@ -52,7 +53,7 @@ fn staged(txn: &Transaction, text: &str) -> Vec<DataFile> {
 fn text_of(files: &[DataFile]) -> String {
     files
         .iter()
-        .map(|file| fs::read_to_string(file.local_path()).unwrap())
+        .map(|file| fs::read_to_string(file.place()).unwrap())
         .collect()
 }
 
@@ -120,11 +121,11 @@ impl Fixture {
     }
 
     fn visible(&self, below: &str) -> String {
-        text_of(&file::Listing::of(&self.path(below)).unwrap().files)
+        text_of(&listing::Listing::of(&self.path(below)).unwrap().files)
     }
 
     fn only_file(&self, below: &str) -> PathBuf {
-        file::Listing::of(&self.path(below)).unwrap().files[0].local_path()
+        listing::Listing::of(&self.path(below)).unwrap().files[0].place()
     }
 
     fn commit(&self, change: impl FnOnce(&Transaction) -> Result<()>) {
@@ -472,7 +473,7 @@ fn a_temporary_table_lasts_for_the_session_and_needs_no_writer() {
     assert_eq!(text_of(&files), "a");
     assert!(!f.path("").exists());
     drop(f);
-    assert!(!files[0].local_path().exists());
+    assert!(!files[0].place().exists());
 }
 
 #[test]
@@ -565,7 +566,7 @@ fn a_table_on_another_file_system_gets_copies() {
     f.write(&f.days, &dt("1"), "b");
     f.write(&f.days, &dt("2"), "c");
     f.commit(|txn| txn.drop_partition(&f.days, &dt("2")));
-    let listing = file::Listing::of(elsewhere.path()).unwrap();
+    let listing = listing::Listing::of(elsewhere.path()).unwrap();
     assert_eq!(
         (text_of(&listing.files), listing.hidden),
         ("b".into(), Vec::new())

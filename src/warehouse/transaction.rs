@@ -4,17 +4,18 @@
 //! the modules that they concern: [`super::catalog`], [`super::partitions`], [`super::checkpoint`].
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fs::File;
 use std::io::ErrorKind;
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::locations::Dir;
-use super::manifest::{Id, Manifest, Steps, damaged, decode, encode};
+use super::manifest::{Manifest, Steps, damaged, decode, encode};
 use super::snapshot::{Contents, Snapshot};
-use super::{DataFile, Locations, Stage, Table, Warehouse, commit, disk, locked};
+use super::state::Id;
+use super::{DataFile, Locations, Lock, Stage, Table, Warehouse, commit, disk, is_remote, locked};
 use crate::error::{Error, Result};
 use crate::types::{PartitionSpec, TableName};
 
@@ -22,8 +23,6 @@ use crate::types::{PartitionSpec, TableName};
 #[derive(Debug)]
 pub struct Transaction {
     draft: Mutex<Draft>,
-    /// The writer's lock. It is the last field, so the stage is gone before another writer starts.
-    _lock: Option<File>,
 }
 
 /// A moment in a transaction, after which [`Transaction::written_since`] looks for changes.
@@ -70,12 +69,18 @@ pub(super) struct Draft {
     pub discovered: HashMap<TableName, Arc<BTreeMap<PartitionSpec, Dir>>>,
     /// The tables whose locations have been found safe to write.
     pub guarded: HashSet<TableName>,
+    /// The writer's lock. It is the last field, so the stage is gone before another writer starts.
+    pub lock: Option<Arc<Lock>>,
 }
 
 impl Transaction {
-    pub(super) fn begin(warehouse: Warehouse, access: Access, lock: Option<File>) -> Result<Self> {
-        let draft = Mutex::new(Draft::begin(warehouse, access)?);
-        Ok(Self { draft, _lock: lock })
+    pub(super) fn begin(
+        warehouse: Warehouse,
+        access: Access,
+        lock: Option<Arc<Lock>>,
+    ) -> Result<Self> {
+        let draft = Mutex::new(Draft::begin(warehouse, access, lock)?);
+        Ok(Self { draft })
     }
 
     pub(super) fn draft(&self) -> MutexGuard<'_, Draft> {
@@ -90,6 +95,11 @@ impl Transaction {
     /// The directory for this transaction's new files.
     pub fn stage(&self) -> Result<Stage> {
         self.draft().stage()
+    }
+
+    /// Whether other machines that see the warehouse can be expected to see `place` too.
+    pub fn is_shared(&self, place: &Path) -> bool {
+        is_remote(place) || !self.locations().state().is_remote()
     }
 
     /// This moment.
@@ -133,10 +143,10 @@ impl Transaction {
 }
 
 impl Draft {
-    fn begin(warehouse: Warehouse, access: Access) -> Result<Self> {
+    fn begin(warehouse: Warehouse, access: Access, lock: Option<Arc<Lock>>) -> Result<Self> {
         let mut snapshot = Snapshot::take(warehouse.locations.clone(), access == Access::Write)?;
-        if access == Access::Write {
-            commit::settle(&warehouse.locations, &mut snapshot)?;
+        if let Some(lock) = &lock {
+            commit::settle(&warehouse.locations, &mut snapshot, lock)?;
         }
         let temporaries = locked(&warehouse.temporaries).clone();
         Ok(Self {
@@ -151,13 +161,14 @@ impl Draft {
             stage: None,
             discovered: HashMap::new(),
             guarded: HashSet::new(),
+            lock,
         })
     }
 
     /// Starts afresh from the last committed state.
     pub fn restart(&mut self) -> Result<()> {
         self.stage = None;
-        *self = Self::begin(self.warehouse.clone(), self.access)?;
+        *self = Self::begin(self.warehouse.clone(), self.access, self.lock.clone())?;
         Ok(())
     }
 
@@ -204,8 +215,12 @@ impl Draft {
         }
     }
 
+    pub fn fresh_id(&self) -> Id {
+        Id::fresh(self.manifest.generation + 1)
+    }
+
     pub fn add_document(&mut self, value: &impl Serialize) -> Result<Id> {
-        let id = Id::fresh();
+        let id = self.fresh_id();
         self.documents.insert(id.clone(), encode(value)?);
         Ok(id)
     }

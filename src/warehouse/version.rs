@@ -3,6 +3,8 @@
 //! It is kept as hard links in a directory of its own, beside a list of the files with their
 //! hashes. A link shares its contents with the visible file, which anyone may rewrite, so no file
 //! is trusted before it has been checked against the list.
+//!
+//! On a server there are no links, and the list names files of `_lalian/files/` instead.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -11,11 +13,12 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::file::Listing;
-use super::manifest::{Id, StateDir, encode};
-use super::{DataFile, disk};
+use super::listing::{self, Listing};
+use super::manifest::encode;
+use super::state::{Id, StateDir};
+use super::{DataFile, disk, is_remote};
 use crate::error::{Error, Result};
 
 /// A digest of the contents of a partition's files. It does not depend on where they lie.
@@ -48,6 +51,9 @@ struct Record {
     rows: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     note: Option<Arc<Value>>,
+    /// Its name in [`StateDir::files`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    shared: Option<String>,
 }
 
 impl Record {
@@ -68,15 +74,11 @@ impl Record {
 }
 
 impl Version {
-    /// Makes the version `id` of `files`, and returns what must be synced before it is committed.
-    pub fn write(state: &StateDir, id: &Id, files: &[DataFile]) -> Result<Vec<PathBuf>> {
-        let directory = state.version(id);
-        let mut unsynced = fill(
-            &directory,
-            files
-                .iter()
-                .map(|file| (file.local_path(), file.name.as_str())),
-        )?;
+    /// The list of `files`, each of which may have a name in [`StateDir::files`].
+    pub fn of(
+        files: &[DataFile],
+        mut shared: impl FnMut(&DataFile) -> Option<String>,
+    ) -> Result<Self> {
         let records = files.iter().map(|file| {
             Ok(Record {
                 name: file.name.clone(),
@@ -85,67 +87,111 @@ impl Version {
                 hash: file.digest()?,
                 rows: file.rows,
                 note: file.note.clone(),
+                shared: shared(file),
             })
         });
-        let version = Self {
-            files: records.collect::<Result<_>>()?,
-        };
-        disk::put(&state.document(id), &encode(&version)?)?;
+        let files = records.collect::<Result<_>>()?;
+        Ok(Self { files })
+    }
+
+    /// Makes the version `id` on a disk, and returns what must be synced before it is committed.
+    pub fn write(state: &StateDir, id: &Id, files: &[DataFile]) -> Result<Vec<PathBuf>> {
+        let directory = state.version(id);
+        let links = files.iter().map(|file| (file.place(), file.name.as_str()));
+        let mut unsynced = fill(&directory, links)?;
+        disk::put(&state.document(id), &encode(&Self::of(files, |_| None)?)?)?;
         unsynced.push(state.document(id));
         let data = state.data();
-        let new = files
-            .iter()
-            .filter(|file| !file.local_path().starts_with(&data));
+        let new = files.iter().filter(|file| !file.place().starts_with(&data));
         unsynced.extend(new.map(|file| directory.join(&file.name)));
         Ok(unsynced)
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.files.iter().map(|record| record.name.as_str())
+    pub fn into_shared_names(self) -> Vec<String> {
+        let names = self.files.into_iter().filter_map(|record| record.shared);
+        names.collect()
+    }
+
+    /// The files of this version, which is `id`, as its list has them.
+    pub fn listed(&self, state: &StateDir, id: &Id) -> Result<Vec<DataFile>> {
+        let file = |record: &Record| {
+            let place = match &record.shared {
+                Some(name) => state.files().join(name),
+                None => state.version(id).join(&record.name),
+            };
+            let file = DataFile::known(&place, record.name.clone(), record.size, record.modified);
+            Ok(record.describe(&file?))
+        };
+        self.files.iter().map(file).collect()
     }
 
     /// The files of the version `id`, which must all be as they were committed.
     pub fn kept_files(state: &StateDir, id: &Id) -> Result<Vec<DataFile>> {
         let version: Self = state.read_document(id)?;
-        let directory = state.version(id);
-        let kept = Listing::of(&directory)?.files;
-        if !version.is_whole(&kept) {
-            return Err(Error::Data(format!(
+        version.kept(state, id)?.ok_or_else(|| {
+            Error::Data(format!(
                 "a file that lalian keeps in {} was removed or rewritten; it is a hard link, \
                  so editing a table's file in place changes it too",
-                directory.display()
-            )));
-        }
-        Ok(version.describe(&kept))
+                state.version(id).display()
+            ))
+        })
     }
 
-    /// The files of this version, which are kept in `directory`, if `visible` are just the same.
+    /// The files that are kept of this version, which is `id`, unless they have been harmed.
+    fn kept(&self, state: &StateDir, id: &Id) -> Result<Option<Vec<DataFile>>> {
+        if state.is_remote() {
+            return self.listed(state, id).map(Some);
+        }
+        let kept = Listing::of(&state.version(id))?.files;
+        Ok(self.is_whole(&kept).then(|| self.describe(&kept)))
+    }
+
+    /// The files of this version, which is `id`, if those `visible` in `directory` are just the same.
     ///
-    /// Contents are read only where links or times cannot tell, as in a copy of the project.
+    /// Contents are read only where links, times and receipts cannot tell, as in a copy of the project.
     pub fn if_same_as(
         &self,
+        (state, id): (&StateDir, &Id),
         directory: &Path,
         visible: &[DataFile],
     ) -> Result<Option<Vec<DataFile>>> {
         if !self.has_names_and_sizes_of(visible) {
             return Ok(None);
         }
-        let kept = Listing::of(directory)?.files;
-        let whole = self.is_whole(&kept);
-        let same = self
-            .files
-            .iter()
-            .zip(visible)
-            .enumerate()
-            .all(|(index, (record, file))| {
-                match kept.get(index).filter(|_| whole) {
+        let kept = self.kept(state, id)?;
+        let mut same = true;
+        if are_copies(state, directory) {
+            let expected = receipt(visible)?;
+            if !listing::read(&state.receipt(id)).is_ok_and(|found| found == expected) {
+                let hashes = disk::side_by_side(visible, DataFile::digest)?;
+                same = self.files.iter().map(|record| record.hash).eq(hashes);
+            }
+        } else {
+            let mut pairs = self.files.iter().zip(visible).enumerate();
+            same = pairs.all(|(index, (record, file))| {
+                match kept.as_ref().and_then(|kept| kept.get(index)) {
                     Some(twin) if twin.etag == file.etag => true,
                     // On another device there was never a link, only a copy with the same time.
                     Some(twin) => record.matches(file, twin.device() != file.device()),
                     None => record.matches(file, false),
                 }
             });
-        Ok(same.then(|| self.describe(if whole { &kept } else { visible })))
+        }
+        Ok(same.then(|| kept.unwrap_or_else(|| self.describe(visible))))
+    }
+
+    /// Notes that `directory` has just been given the version `id`, where no link will show that.
+    pub fn write_receipt(state: &StateDir, id: &Id, directory: &Path) -> Result<()> {
+        if !are_copies(state, directory) {
+            return Ok(());
+        }
+        if !state.is_remote() {
+            disk::remove(&state.receipt(id))?;
+        }
+        disk::put(
+            &state.receipt(id),
+            &receipt(&Listing::of(directory)?.files)?,
+        )
     }
 
     fn has_names_and_sizes_of(&self, files: &[DataFile]) -> bool {
@@ -169,6 +215,16 @@ impl Version {
             .map(|(record, file)| record.describe(file))
             .collect()
     }
+}
+
+/// Whether the visible files of `directory` have neither the inodes nor the times of those kept.
+fn are_copies(state: &StateDir, directory: &Path) -> bool {
+    state.is_remote() || is_remote(directory)
+}
+
+fn receipt(visible: &[DataFile]) -> Result<Vec<u8>> {
+    let stamps = visible.iter().map(|file| (file.modified, &file.etag));
+    encode(&xxh3_64(&encode(&Vec::from_iter(stamps))?))
 }
 
 /// Makes `directory` with a link to each path under its name, and returns the directories it made.

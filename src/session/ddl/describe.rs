@@ -59,7 +59,8 @@ pub(super) fn padded(text: &str) -> String {
 }
 
 pub(super) fn url(path: &Path) -> String {
-    format!("file:{}", path.display())
+    let scheme = if crate::warehouse::is_remote(path) { "" } else { "file:" };
+    format!("{scheme}{}", path.display())
 }
 
 /// The rows of a description. Hive prints a missing cell as one space.

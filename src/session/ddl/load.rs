@@ -9,7 +9,9 @@ use super::Context;
 use super::partitions::whole_spec;
 use crate::error::{Error, Result};
 use crate::hiveql::Load;
-use crate::warehouse::{DataFile, is_hidden};
+use crate::warehouse::{DataFile, is_hidden, listing};
+
+const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 pub(super) fn load(load: &Load, context: &Context) -> Result<()> {
     let (txn, table) = (context.txn, context.table(&load.table)?);
@@ -29,15 +31,10 @@ pub(super) fn load(load: &Load, context: &Context) -> Result<()> {
             .map(|file| stage.copy(file))
             .collect::<Result<_>>()?;
     } else {
-        let directory = txn.directory(&table, &spec)?.canonicalize().ok();
+        let directory = listing::real(&txn.directory(&table, &spec)?);
         let is_there = |file: &DataFile| {
-            let parent = file
-                .local_path()
-                .parent()
-                .and_then(|parent| parent.canonicalize().ok());
-            parent
-                .zip(directory.as_ref())
-                .is_some_and(|(parent, directory)| parent.starts_with(directory))
+            let parent = file.place().parent().map(listing::real);
+            parent.is_some_and(|parent| parent.starts_with(&directory))
         };
         files
             .iter()
@@ -56,47 +53,52 @@ pub(super) fn load(load: &Load, context: &Context) -> Result<()> {
 
 /// The files that `pattern` names. A directory stands for the files in it.
 fn matching_files(pattern: &Path) -> Result<Vec<DataFile>> {
-    let mut paths = vec![PathBuf::new()];
-    for name in pattern {
-        let mut next = Vec::new();
-        let glob = glob(&name.to_string_lossy());
-        for path in paths {
-            match glob
-                .as_ref()
-                .filter(|_| path.is_dir() && !path.join(name).exists())
-            {
-                Some(glob) => next.extend(
-                    children(&path)?
-                        .into_iter()
-                        .filter(|child| glob.is_match(&base_name(child))),
-                ),
-                None => next.push(path.join(name)),
-            }
-        }
-        paths = next;
-    }
+    let mut paths = matches(pattern)?;
     if let [only] = paths.as_slice()
-        && only.is_dir()
+        && listing::is_dir(only)?
     {
         paths = children(only)?;
     }
-    paths.retain(|path| path.exists() && !is_hidden(&base_name(path)));
+    paths.retain(|path| !is_hidden(&base_name(path)));
     if paths.is_empty() {
         return Err(Error::invalid(format!(
             "there is no file to load at {}",
             pattern.display()
         )));
     }
-    if let Some(directory) = paths.iter().find(|path| path.is_dir()) {
-        return Err(Error::invalid(format!(
+    let file = |path: &PathBuf| match listing::is_dir(path)? {
+        true => Err(Error::invalid(format!(
             "{} is a directory among the files to load",
-            directory.display()
-        )));
+            path.display()
+        ))),
+        false => DataFile::at(path, base_name(path)),
+    };
+    paths.iter().map(file).collect()
+}
+
+/// What exists of the name `pattern` or, failing that, what its wildcards match.
+fn matches(pattern: &Path) -> Result<Vec<PathBuf>> {
+    let exists = |path: &Path| Ok::<_, Error>(listing::is_file(path)? || listing::is_dir(path)?);
+    if exists(pattern)? {
+        return Ok(vec![pattern.to_owned()]);
     }
-    paths
-        .iter()
-        .map(|path| DataFile::local(path, base_name(path)))
-        .collect()
+    let has_wildcards = pattern.to_string_lossy().contains(WILDCARDS);
+    let Some(parent) = pattern.parent().filter(|_| has_wildcards) else {
+        return Ok(Vec::new());
+    };
+    let (name, mut found) = (base_name(pattern), Vec::new());
+    for directory in matches(parent)? {
+        if listing::is_dir(&directory)? {
+            let mut children = children(&directory)?;
+            let glob = glob(&name);
+            children.retain(|child| match &glob {
+                Some(glob) => glob.is_match(&base_name(child)),
+                None => base_name(child) == name,
+            });
+            found.extend(children);
+        }
+    }
+    Ok(found)
 }
 
 fn base_name(path: &Path) -> String {
@@ -107,17 +109,14 @@ fn base_name(path: &Path) -> String {
 }
 
 fn children(directory: &Path) -> Result<Vec<PathBuf>> {
-    let listed = directory
-        .read_dir()
-        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<_> = listed.map_err(Error::io("list", directory))?;
-    paths.sort();
-    Ok(paths)
+    let mut names = listing::names(directory)?;
+    names.sort();
+    Ok(names.iter().map(|name| directory.join(name)).collect())
 }
 
 /// What `name` matches, if it holds any of Hadoop's `*`, `?`, `[a-z]` and `{a,b}`.
 fn glob(name: &str) -> Option<Regex> {
-    name.find(['*', '?', '[', '{'])?;
+    name.find(WILDCARDS)?;
     let (mut pattern, mut in_braces, mut in_class) = (String::new(), false, false);
     for c in name.chars() {
         match c {

@@ -1,14 +1,16 @@
 //! Faults on demand, for the crash tests. Only debug builds have this module.
 //!
 //! Steps count from 1 in each process. `LALIAN_STEPS=FILE` appends each to FILE as `verb path`.
-//! `LALIAN_FAULT` is `fail:N` (step N fails), `kill:N` (the process dies before step N) or `full:N`
-//! (from step N on, whatever needs space fails).
+//! `LALIAN_FAULT` is `fail:N` (step N fails), `kill:N` (the process dies before step N), `stop:N` (it
+//! is suspended there), `lose:N` (step N is taken but seems to fail, and all later ones fail) or
+//! `full:N` (from step N on, whatever needs space fails).
 
 use std::env;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::process::{Signal, getpid, kill_process};
@@ -51,6 +53,23 @@ pub fn announce(verb: &str, path: &Path) -> io::Result<()> {
         Some(("fail", step)) if step == plan.steps => Err(Errno::IO.into()),
         Some(("full", step)) if step <= plan.steps && needs_space => Err(Errno::NOSPC.into()),
         Some(("kill", step)) if step == plan.steps => Ok(kill_process(getpid(), Signal::KILL)?),
+        Some(("stop", step)) if step == plan.steps => Ok(kill_process(getpid(), Signal::STOP)?),
+        Some(("lose", step)) if step < plan.steps => Err(Errno::CONNRESET.into()),
         _ => Ok(()),
     }
+}
+
+/// Loses the answer to a step that has been taken, if that is due.
+pub fn conclude() -> io::Result<()> {
+    let plan = locked(&PLAN);
+    match &plan.fault {
+        Some((kind, step)) if kind == "lose" && *step <= plan.steps => Err(Errno::CONNRESET.into()),
+        _ => Ok(()),
+    }
+}
+
+/// A time that a test can shorten, by giving its seconds in the environment's `variable`.
+pub fn tuned(variable: &str, usual: Duration) -> Duration {
+    let seconds = env::var(variable).ok().and_then(|text| text.parse().ok());
+    seconds.map_or(usual, Duration::from_secs)
 }

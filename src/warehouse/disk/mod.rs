@@ -1,4 +1,4 @@
-//! Every step that changes a file system.
+//! Every step that changes a file system, on this machine or on a [server](super::remote).
 //!
 //! Nothing else in the crate changes a warehouse, so a debug build can fail, kill or log each step
 //! in turn (`faults.rs`). A release build has no such hook.
@@ -16,21 +16,45 @@ use rustix::fs::{AtFlags, CWD, RenameFlags};
 use rustix::io::Errno;
 
 #[cfg(debug_assertions)]
-use self::faults::announce;
+pub use self::faults::tuned;
+#[cfg(debug_assertions)]
+use self::faults::{announce, conclude};
+use super::listing;
+use super::remote::{Object, is_remote};
 use crate::error::{Error, Result};
 
-/// How many syncs are in flight at once. A journal commits all that are waiting together.
-const SYNC_THREADS: usize = 16;
+/// How many syncs or requests are in flight at once. A journal commits all that wait together.
+const THREADS: usize = 16;
 
 #[cfg(not(debug_assertions))]
 fn announce(_verb: &str, _path: &Path) -> io::Result<()> {
     Ok(())
 }
 
+#[cfg(not(debug_assertions))]
+fn conclude() -> io::Result<()> {
+    Ok(())
+}
+
+#[cfg(not(debug_assertions))]
+pub fn tuned(_variable: &str, usual: std::time::Duration) -> std::time::Duration {
+    usual
+}
+
 fn step<T>(verb: &str, path: &Path, act: impl FnOnce() -> io::Result<T>) -> Result<T> {
     announce(verb, path)
         .and_then(|()| act())
+        .and_then(|done| conclude().map(|()| done))
         .map_err(Error::io(verb, path))
+}
+
+/// A step on `place`, which is a URL.
+pub fn on_server<T>(
+    verb: &str,
+    place: &Path,
+    act: impl FnOnce(Object) -> io::Result<T>,
+) -> Result<T> {
+    step(verb, place, || act(Object::at(place)?))
 }
 
 /// Whether `error` is a step that failed in this way.
@@ -51,6 +75,9 @@ pub fn create_private_dir(path: &Path) -> Result<()> {
 
 /// Makes `path` and its missing ancestors.
 pub fn create_dirs(path: &Path) -> Result<()> {
+    if is_remote(path) {
+        return on_server("create", path, |object| object.create_dirs());
+    }
     if path.is_dir() {
         return Ok(());
     }
@@ -90,13 +117,33 @@ pub fn write(file: &mut File, path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.write_all(bytes)
 }
 
+/// Makes a file on a server unless there is one, and says whether this call made it.
+pub fn claim(verb: &str, place: &Path, bytes: &[u8]) -> Result<bool> {
+    let Err(error) = on_server(verb, place, |object| object.create(bytes)) else {
+        return Ok(true);
+    };
+    // If an answer was lost, the request may have succeeded, or met itself when it was repeated.
+    match listing::read(place) {
+        Ok(found) => Ok(found == bytes),
+        // The server may yet carry out a request that it has not answered.
+        Err(_) => Err(error),
+    }
+}
+
 /// Makes a file that holds `bytes`.
 pub fn put(path: &Path, bytes: &[u8]) -> Result<()> {
+    if is_remote(path) {
+        return on_server("write", path, |object| object.put(bytes));
+    }
     write(&mut create_file(path)?, path, bytes).map_err(Error::io("write", path))
 }
 
 /// Gives the file `from` the second name `to`, or makes a durable copy with the same time.
 pub fn link_or_copy(from: &Path, to: &Path) -> Result<()> {
+    if is_remote(from) || is_remote(to) {
+        copy(from, to)?;
+        return if is_remote(to) { Ok(()) } else { sync(to) };
+    }
     announce("link", to).map_err(Error::io("link", to))?;
     match rustix::fs::linkat(CWD, from, CWD, to, AtFlags::SYMLINK_FOLLOW) {
         Err(Errno::XDEV | Errno::PERM | Errno::MLINK | Errno::OPNOTSUPP | Errno::NOSYS) => {
@@ -114,9 +161,30 @@ pub fn link_or_copy(from: &Path, to: &Path) -> Result<()> {
 }
 
 pub fn copy(from: &Path, to: &Path) -> Result<()> {
+    if is_remote(from) {
+        let source = Object::at(from).map_err(Error::io("read", from))?;
+        if is_remote(to) {
+            return on_server("write", to, |target| target.copy_from(&source));
+        }
+        let mut target = create_file(to)?;
+        return step("write", to, || source.read(|bytes| target.write_all(bytes)));
+    }
     let mut source = File::open(from).map_err(Error::io("read", from))?;
+    if is_remote(to) {
+        return on_server("write", to, |target| target.upload(source));
+    }
     let mut target = create_file(to)?;
     step("write", to, || io::copy(&mut source, &mut target).map(drop))
+}
+
+/// Brings a file to another place on its server, by the cheapest way. It may stay at `from` too.
+pub fn take(from: &Path, to: &Path) -> Result<()> {
+    let source = Object::at(from).map_err(Error::io("read", from))?;
+    if source.has_directories() {
+        rename(from, to)
+    } else {
+        copy(from, to)
+    }
 }
 
 /// Gives the directory `to` the permissions and, where that is allowed, the owners of `from`.
@@ -130,6 +198,9 @@ pub fn copy_access(from: &fs::Metadata, to: &Path) -> Result<()> {
 }
 
 pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    if is_remote(to) {
+        return on_server("rename", to, |to| Object::at(from)?.rename(&to));
+    }
     step("rename", to, || fs::rename(from, to))
 }
 
@@ -151,6 +222,9 @@ pub fn exchange(ready: &Path, target: &Path) -> Result<()> {
 
 /// Removes a file, a symbolic link or a whole directory, if there is one.
 pub fn remove(path: &Path) -> Result<()> {
+    if is_remote(path) {
+        return on_server("remove", path, |object| object.remove());
+    }
     let Ok(found) = fs::symlink_metadata(path) else {
         return Ok(());
     };
@@ -161,6 +235,14 @@ pub fn remove(path: &Path) -> Result<()> {
             fs::remove_file(path)
         }
     })
+}
+
+/// Removes the files at `names` below a directory on a server.
+pub fn remove_files(directory: &Path, names: &[String]) -> Result<()> {
+    if names.is_empty() {
+        return Ok(());
+    }
+    on_server("remove", directory, |object| object.remove_files(names))
 }
 
 pub fn sync_open(file: &File, path: &Path) -> Result<()> {
@@ -174,19 +256,27 @@ pub fn sync(path: &Path) -> Result<()> {
 
 /// Syncs all of `paths`, side by side.
 pub fn sync_all(paths: &[PathBuf]) -> Result<()> {
-    let each = |share: &[PathBuf]| share.iter().try_for_each(|path| sync(path));
+    side_by_side(paths, |path| sync(path)).map(drop)
+}
+
+/// Maps `items` in order, several at a time, for steps that mostly wait.
+pub fn side_by_side<T: Sync, U: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<U> + Sync,
+) -> Result<Vec<U>> {
+    let each = |share: &[T]| share.iter().map(&work).collect::<Result<Vec<_>>>();
     thread::scope(|scope| {
-        let mut shares = paths.chunks(paths.len().div_ceil(SYNC_THREADS).max(1));
+        let mut shares = items.chunks(items.len().div_ceil(THREADS).max(1));
         let own = shares.next().unwrap_or_default();
         let others: Vec<_> = shares
             .map(|share| scope.spawn(move || each(share)))
             .collect();
-        each(own)?;
-        others.into_iter().try_for_each(|other| {
-            other
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
+        let mut all = each(own)?;
+        for other in others {
+            let joined = other.join();
+            all.extend(joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+        }
+        Ok(all)
     })
 }
 

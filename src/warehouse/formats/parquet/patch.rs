@@ -1,6 +1,5 @@
 //! Copies a file with some columns replaced, without decoding the others.
 
-use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
@@ -11,7 +10,7 @@ use super::file::{bloom_range, byte_range};
 use super::write::{CREATED_BY, Writer};
 use crate::error::{Error, Result};
 use crate::warehouse::formats::columnar::GroupWriter;
-use crate::warehouse::{DataFile, Format, Stage, Table};
+use crate::warehouse::{DataFile, Format, Stage, Table, listing};
 
 /// Stages a copy of `file` in which each of `replaced`, a position in `table.columns`, has the
 /// given values, one for each row. The copy has no note.
@@ -26,8 +25,8 @@ pub fn patch(
     if table.format != Format::Parquet {
         return Ok(None);
     }
-    let path = file.local_path();
-    let source = File::open(&path).map_err(Error::io("read", &path))?;
+    let path = file.place();
+    let source = listing::open(&path)?;
     let metadata = ParquetMetaDataReader::new().parse_and_finish(&source);
     let metadata =
         metadata.map_err(|e| Error::Data(format!("cannot read {}: {e}", path.display())))?;
