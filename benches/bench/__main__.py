@@ -4,12 +4,13 @@ import argparse
 import os
 from pathlib import Path
 
+from . import breadth
 from .jobs import JOBS, Bench
 
 
 def main() -> None:
     """Run the jobs that the command line names."""
-    jobs = {job.__name__.replace("_", "-"): job for job in JOBS}
+    jobs = {job.__name__.replace("_", "-"): job for job in JOBS + breadth.JOBS}
     parser = argparse.ArgumentParser(
         prog="benches/run",
         description=__doc__,

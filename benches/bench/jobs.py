@@ -26,17 +26,29 @@ class Bench:
 
     def compare(self, job: str, ours: Timing, result: Path, rivals: dict[str, tuple[Query, float | None]]) -> None:
         """Print our time, and each rival's with the ratio and its target."""
-        print(f"{job:<40}{'lalian':<24}{ours.seconds:8.3f} s {ours.peak:6.0f} MB", flush=True)
+        self.show(job, ours)
         expected = measure.digest(result) if rivals and self.with_peers else None
         for name, (query, target) in rivals.items() if self.with_peers else ():
             output = self.work / f"peer{result.suffix or '.parquet'}"
-            theirs = measure.median(self.runs, partial(measure.apart, partial(measure.peer, partial(query, output))))
+            theirs = self.time(query, output)
             if measure.digest(output) != expected:
                 raise SystemExit(f"{job}: the rows of {name} in {output} differ from ours in {result}")
             measure.remove(output)
-            ratio = theirs.seconds / ours.seconds
-            goal = f"  target {target}x: {'met' if ratio >= target else 'MISSED'}" if target else ""
-            print(f"{'':<40}{name:<24}{theirs.seconds:8.3f} s {theirs.peak:6.0f} MB {ratio:6.1f}x{goal}", flush=True)
+            self.show_rival(name, theirs, ours, target)
+
+    def time(self, query: Query, output: Path) -> Timing:
+        """Time a peer."""
+        return measure.median(self.runs, partial(measure.apart, partial(measure.peer, partial(query, output))))
+
+    def show(self, job: str, ours: Timing) -> None:
+        """Print our line."""
+        print(f"{job:<40}{'lalian':<24}{ours.seconds:8.3f} s {ours.peak:6.0f} MB", flush=True)
+
+    def show_rival(self, name: str, theirs: Timing, ours: Timing, target: float | None) -> None:
+        """Print a rival's line."""
+        ratio = theirs.seconds / ours.seconds
+        goal = f"  target {target}x: {'met' if ratio >= target else 'MISSED'}" if target else ""
+        print(f"{'':<40}{name:<24}{theirs.seconds:8.3f} s {theirs.peak:6.0f} MB {ratio:6.1f}x{goal}", flush=True)
 
     def built(self, load: Workload, form: str = "lag", init: int = 0) -> Project:
         """A project that `run` has built day by day, through the day before the last."""
@@ -91,7 +103,7 @@ class Bench:
         ours = measure.median(self.runs, lambda: create().call("run", "--through", load.day(-2), *options))
         return ours, Project(self.work / "loaded").partition(load.day(-2))
 
-    def ask(self, job: str, project: Project, call: list[str], query: str, target: float, kind: str = "tsv") -> None:
+    def ask(self, job: str, project: Project, call: list[str], query: str, target: float | None, kind: str = "tsv") -> None:
         """One question, put to lalian and to DuckDB."""
         output = self.work / f"answer.{kind}"
         ours = measure.median(self.runs, lambda: project.call(*call, "--output", measure.remove(output)))
