@@ -19,7 +19,10 @@ EVENTS = {
     "amount": ("decimal(12,2)", "((hash(i, 3) % 100000) * 10 + 1)::DECIMAL(10,0) * 0.01"),
     "ratio": ("double", "(hash(i, 4) % 100000) / 64 + 1 / 128"),
     "quantity": ("int", "if(i % 11 = 0, NULL, hash(i, 5) % 1000)::INT"),
-    "seen": ("string", "strftime(TIMESTAMP '2015-01-01' + to_seconds((hash(i, 6) % 300000000)::BIGINT), '%Y-%m-%d %X')"),
+    "seen": (
+        "string",
+        "strftime(TIMESTAMP '2015-01-01' + to_seconds((hash(i, 6) % 300000000)::BIGINT), '%Y-%m-%d %X')",
+    ),
     "url": ("string", "printf('https://shop.example/%x/item?id=%d', hash(i, 7) % 4096, hash(i, 8) % 1000000)"),
     "tags": ("string", "printf('t%d;t%d;t%d', hash(i, 9) % 50, hash(i, 10) % 50, i % 7)"),
 }
@@ -35,7 +38,10 @@ FAMILIES = {
         """max(strftime(seen::TIMESTAMP, '%Y%m')), sum(seen::TIMESTAMP::DATE - DATE '2015-01-01'),
            max(seen::TIMESTAMP::DATE + 3)""",
     ),
-    "conditional": ("sum(CASE WHEN quantity > 500 THEN 1 ELSE coalesce(quantity, 7) END), max(if(id < 9, url, city))", ""),
+    "conditional": (
+        "sum(CASE WHEN quantity > 500 THEN 1 ELSE coalesce(quantity, 7) END), max(if(id < 9, url, city))",
+        "",
+    ),
     "maths": ("sum(cast(floor(sqrt(ratio) + ln(ratio)) AS bigint)), max(round(amount * quantity, 1)), sum(id % 7)", ""),
     "cast": ("max(cast(id AS string)), sum(cast(substr(person, 2) AS int)), max(cast(amount AS string))", ""),
     "hash": ("max(md5(url)), max(sha1(person))", ""),
@@ -134,7 +140,9 @@ def shapes(bench: Bench) -> None:
     text = "FORMAT csv, DELIMITER '\t', HEADER false"
     by_day = rows.format("(DATE '2015-01-01' + (i % 3650)::INT)::VARCHAR AS dt") + " ORDER BY dt"
     days = generated(bench.work / "days", by_day, f"{text}, PARTITION_BY dt")
-    small = generated(bench.work / "small", rows.format("i % 10000 AS f") + " ORDER BY f", "FORMAT parquet, PARTITION_BY f")
+    small = generated(
+        bench.work / "small", rows.format("i % 10000 AS f") + " ORDER BY f", "FORMAT parquet, PARTITION_BY f"
+    )
     values = ", ".join(f"(hash(i, {n}) % 1000)::{'INT' if n % 2 else 'VARCHAR'} AS c{n}" for n in range(500))
     broad = f"SELECT {values} FROM range({round(100_000 * bench.scale)}) AS t(i)"
     columns = generated(bench.work / "columns", broad, "FORMAT parquet, PER_THREAD_OUTPUT")

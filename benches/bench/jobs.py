@@ -103,7 +103,9 @@ class Bench:
         ours = measure.median(self.runs, lambda: create().call("run", "--through", load.day(-2), *options))
         return ours, Project(self.work / "loaded").partition(load.day(-2))
 
-    def ask(self, job: str, project: Project, call: list[str], query: str, target: float | None, kind: str = "tsv") -> None:
+    def ask(
+        self, job: str, project: Project, call: list[str], query: str, target: float | None, kind: str = "tsv"
+    ) -> None:
         """One question, put to lalian and to DuckDB."""
         output = self.work / f"answer.{kind}"
         ours = measure.median(self.runs, lambda: project.call(*call, "--output", measure.remove(output)))

@@ -22,10 +22,11 @@ LONG_SECONDS = 20
 
 @dataclass(frozen=True)
 class Timing:
-    """Seconds of wall time, and the peak of resident memory in MB."""
+    """Seconds of wall time, the peak of resident memory in MB, and seconds of processor time."""
 
     seconds: float
     peak: float
+    cpu: float = 0
 
 
 def median(runs: int, once: Callable[[], Timing]) -> Timing:
@@ -44,7 +45,7 @@ def process(command: list[str]) -> Timing:
         _, status, usage = os.wait4(child.pid, 0)
     if status != 0:
         raise SystemExit(f"{' '.join(command)} failed:\n{messages}")
-    return Timing(time.perf_counter() - began, usage.ru_maxrss / 1024)
+    return Timing(time.perf_counter() - began, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 
 
 def apart(work: Callable[[], Timing]) -> Timing:
