@@ -10,7 +10,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::note::Shelf;
 use crate::error::Result;
 use crate::session::{Session, Write};
-use crate::types::PartitionSpec;
+use crate::types::{PartitionSpec, Zone};
 use crate::warehouse::scan::{ScanExec, TableScan};
 use crate::warehouse::write::{FileWriter, Layout};
 use crate::warehouse::{DataFile, Partition, Stage, Table};
@@ -23,6 +23,7 @@ pub(super) struct Files {
     /// The table that is written, which is the target or is stored like it.
     pub table: Arc<Table>,
     strict: bool,
+    zone: Zone,
 }
 
 /// A file that is begun when its first row comes.
@@ -39,6 +40,7 @@ impl Files {
             stage: write.transaction.stage()?,
             table: Arc::clone(&write.table),
             strict: session.variables().strict(),
+            zone: session.zone()?,
         })
     }
 
@@ -57,6 +59,7 @@ impl Files {
             Arc::clone(&self.shelf.zipper.table),
             partitions.clone(),
             self.strict,
+            self.zone,
         );
         let scan = table.scan(&self.state, columns, &[], None).await?;
         let context = self.state.task_ctx();

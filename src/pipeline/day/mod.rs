@@ -9,10 +9,13 @@ mod files;
 mod merge;
 mod note;
 mod proof;
+#[cfg(feature = "cluster")]
+mod shipping;
 mod succession;
 mod symbolic;
 mod tidy;
 mod touch;
+mod trace;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -21,6 +24,8 @@ use futures::TryStreamExt;
 use self::merge::Delta;
 use self::note::{Note, Shelf};
 use self::proof::Proof;
+#[cfg(feature = "cluster")]
+pub use self::shipping::revive_layout;
 use self::succession::Succession;
 use super::audit::{Audit, Change, Changes, Rest, Versions};
 use super::zipper::Zipper;
@@ -251,6 +256,15 @@ impl Keeper {
     }
 }
 
+/// `write`, as the overwrite that it amounts to if it adds to a partition with no files.
+fn as_overwrite(write: &Write) -> Result<Write> {
+    let files = || write.transaction.files(&write.table, &write.fixed);
+    Ok(Write {
+        overwrite: write.overwrite || (write.is_static() && files()?.is_empty()),
+        ..write.clone()
+    })
+}
+
 /// Those of `identities` that are not among `others`, which are in order.
 fn without(mut identities: Vec<Identity>, others: &[Identity]) -> Vec<Identity> {
     identities.retain(|identity| others.binary_search(identity).is_err());
@@ -295,7 +309,7 @@ impl Keeper {
             .or_insert_with(|| self.shelf.zipper.key.join(","));
         let write = &Write {
             table: Arc::new(table),
-            ..write.clone()
+            ..as_overwrite(write)?
         };
 
         if let Ok(proof) = self.prove(session, write).await?
@@ -334,7 +348,7 @@ impl Explainer {
 
 impl Writer for Explainer {
     async fn stage(&self, session: &Session, write: &Write) -> Result<Vec<Partition>> {
-        let way = match self.keeper.prove(session, write).await? {
+        let way = match self.keeper.prove(session, &as_overwrite(write)?).await? {
             _ if write.is_copy(session).await? => {
                 "Links the files of the table that it copies.".to_owned()
             }

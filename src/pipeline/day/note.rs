@@ -33,7 +33,7 @@ pub(super) struct Note {
 #[derive(Debug, Clone)]
 pub(super) struct Shelf {
     pub zipper: Arc<Zipper>,
-    blank: Note,
+    pub blank: Note,
 }
 
 impl Note {
@@ -147,6 +147,11 @@ impl Layout for Shelf {
             zipper: Arc::clone(&self.zipper),
             note: self.blank,
         })
+    }
+
+    #[cfg(feature = "cluster")]
+    fn describe(&self) -> Result<Value> {
+        super::shipping::describe(self)
     }
 }
 

@@ -24,10 +24,12 @@ use crate::session::{Session, Write};
 /// A query of that form.
 #[derive(Debug)]
 pub(super) struct Succession {
-    /// A digest of how an end follows from the next start. It is equal for queries that agree on that.
+    /// A digest of how [`Self::derived`] follow from the next start. It is equal for queries that agree on that.
     pub rule: u64,
     /// The window that finds the next start.
     pub window: Window,
+    /// The end, and any other column that follows from the next start, such as `is_current`.
+    pub derived: Vec<String>,
 }
 
 impl Succession {
@@ -39,7 +41,7 @@ impl Succession {
         session: &Session,
     ) -> Result<Verdict<Self>> {
         let refuse = |cause: &str| Ok(Err(cause.to_owned()));
-        if !write.overwrite || !write.is_static() || is_repeatable(&write.plan)?.is_err() {
+        if !write.overwrite || !write.is_static() || is_repeatable(&write.plan, zipper)?.is_err() {
             return refuse(
                 "it does not overwrite one partition with rows that are the same every time",
             );
@@ -102,27 +104,30 @@ impl Succession {
         // Whatever is computed below the window is spelt out, down to the column of the start.
         let (inner, _) = flatten(&window.input, vec![argument.clone(), start.clone()])?;
         let argument = replace(inner[0].clone(), &inner[1], &ident("next start"))?;
-        let end = replace(
-            replace(end.clone(), &neighbour, &ident("neighbour"))?,
-            start,
-            &ident("start"),
-        )?;
         let known = ["next start", "neighbour", "start"].map(Column::new_unqualified);
-        if [&argument, &end]
-            .iter()
-            .flat_map(|expr| expr.column_refs())
-            .any(|column| !known.contains(column))
-        {
+        let is_known = |expr: &Expr| expr.column_refs().into_iter().all(|c| known.contains(c));
+        let (mut formulas, mut derived) = (String::new(), Vec::new());
+        for (column, value) in write.columns().zip(&outputs) {
+            let formula = replace(value.clone(), &neighbour, &ident("neighbour"))?;
+            let is_derived = formula != *value || column.name == zipper.end.name;
+            let formula = replace(formula, start, &ident("start"))?;
+            if is_derived && is_known(&formula) {
+                formulas += &format!("{} = {formula}, ", column.name);
+                derived.push(column.name.clone());
+            }
+        }
+        if !is_known(&argument) || !derived.contains(&zipper.end.name) {
             return refuse("the end depends on more than the starts of a version and of the next");
         }
         let rule = format!(
-            "{} {:?} {end} {argument} {default}",
+            "{} {:?} {formulas} {argument} {default}",
             env!("CARGO_PKG_VERSION"),
             session.zone()?
         );
         Ok(Ok(Self {
             rule: xxh3_64(rule.as_bytes()),
             window: window.clone(),
+            derived,
         }))
     }
 }

@@ -10,7 +10,9 @@ use datafusion::logical_expr::{BinaryExpr, Case, Expr, LogicalPlan, Operator, Vo
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
 use super::Verdict;
+use super::proof::history_scan;
 use crate::error::Result;
+use crate::pipeline::zipper::Zipper;
 
 /// Each column of `schema`, as an expression.
 pub(super) fn columns(schema: &DFSchema) -> Vec<Expr> {
@@ -113,17 +115,23 @@ pub(super) fn window_function(expr: &Expr) -> Option<&WindowFunction> {
     }
 }
 
-/// Whether `plan`, which is not yet optimised, gives the same rows whenever it runs.
-pub(super) fn is_repeatable(plan: &LogicalPlan) -> Result<Verdict<()>> {
+/// Whether `plan`, which is not yet optimised, gives the same rows each time that its statement runs
+/// it, and treats the history alike on any day. So `current_date` may go into the day's rows.
+pub(super) fn is_repeatable(plan: &LogicalPlan, zipper: &Zipper) -> Result<Verdict<()>> {
     let mut verdict = Ok(());
     plan.apply_with_subqueries(|step| {
         if matches!(step, LogicalPlan::Limit(_)) {
             verdict = Err("LIMIT leaves it open which rows are taken".to_owned());
         }
+        let reads_history = || step.exists(|below| Ok(history_scan(below, zipper).is_some()));
         step.apply_expressions(|expr| {
             expr.apply(|expr| {
                 if let Expr::ScalarFunction(call) = expr
-                    && call.func.signature().volatility != Volatility::Immutable
+                    && match call.func.signature().volatility {
+                        Volatility::Immutable => false,
+                        Volatility::Stable => reads_history()?,
+                        Volatility::Volatile => true,
+                    }
                 {
                     verdict = Err(format!(
                         "{}() need not give the same value every time",
