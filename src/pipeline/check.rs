@@ -13,6 +13,7 @@ use regex::Regex;
 
 use super::due::Step;
 use super::ledger::Head;
+use super::reshape::refuse_reshaped;
 use super::scripts::{COMMENT_OR_QUOTED, Footprint, Scripts, shell_variables, tables_behind};
 use super::steps::{Workday, refuse_in_audit};
 use super::target::Target;
@@ -84,8 +85,12 @@ impl Project {
         let Some(scripts) = findings.unless_error(Scripts::read(self.root(), pipeline)) else {
             return Ok(Footprint::default());
         };
-        let span = Head::load(txn, &pipeline.target)?.span;
-        let step = Step::next(span, self.today());
+        let head = Head::load(txn, &pipeline.target)?;
+        let (span, step) = (head.span, Step::next(head.span, self.today()));
+        if let (Some(target), Some(previous)) = (&target, step.previous) {
+            let table = &target.zipper.table;
+            findings.unless_error(refuse_reshaped(pipeline, table, &head, previous, step.day));
+        }
         let workday = Workday {
             project: self,
             pipeline,

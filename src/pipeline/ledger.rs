@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::target::Fingerprint;
 use crate::error::Result;
-use crate::types::{Day, TableName};
+use crate::types::{Day, HiveType, PartitionSpec, TableName};
 use crate::warehouse::Transaction;
 
 /// One pipeline's record.
@@ -34,10 +34,23 @@ pub(super) struct Head {
     pub sources: BTreeMap<TableName, Option<Day>>,
     /// The days that `--accept` named, as they then were. Other files are not accepted.
     pub accepted: BTreeMap<Day, Inputs>,
-    /// Tables that the SQL writes without reading them, and that others have written too.
+    /// The scratch tables that others have written too, each with the last built day whose
+    /// checkpoint may lack their rows.
     #[serde(default)]
-    pub shared: Vec<TableName>,
+    pub shared: BTreeMap<TableName, Day>,
+    /// What each built day left, for those days on which it differs from the day before.
+    #[serde(default)]
+    outlines: BTreeMap<Day, Outline>,
     months: BTreeSet<Day>,
+}
+
+/// What of a built day depends on files that the analyst may since have edited.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Outline {
+    /// The target's data columns.
+    pub columns: Vec<(String, HiveType)>,
+    /// The scratch tables in the day's checkpoint.
+    pub carried: Vec<TableName>,
 }
 
 /// The days that a history covers.
@@ -59,6 +72,9 @@ pub(super) struct Record {
     pub inputs: Inputs,
     /// `None` for a day that `init.sql` read on behalf of a later one.
     pub build: Option<Build>,
+    /// The partitions that the day overwrote in tables that the SQL reads and no checkpoint holds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub staged: Vec<(TableName, PartitionSpec)>,
 }
 
 /// What each source held on a day. A source that lacked the day has no entry.
@@ -98,6 +114,25 @@ impl Head {
     /// Reads the head of the ledger of `target`.
     pub fn load(txn: &Transaction, target: &TableName) -> Result<Self> {
         Ok(txn.state(&head_key(target))?.unwrap_or_default())
+    }
+
+    /// The outline of the built day `day`.
+    pub fn outline(&self, day: Day) -> Option<&Outline> {
+        Some(self.outlines.range(..=day).next_back()?.1)
+    }
+
+    /// Records the outline of `day`, which is the last one built.
+    pub fn set_outline(&mut self, day: Day, outline: Outline) {
+        self.outlines.retain(|known, _| *known < day);
+        if self.outline(day) != Some(&outline) {
+            self.outlines.insert(day, outline);
+        }
+    }
+
+    /// The tables that would lose rows of others by going back to `base`.
+    pub fn shared_since(&self, base: Option<Day>) -> Vec<TableName> {
+        let shared = self.shared.iter().filter(|(_, day)| Some(**day) >= base);
+        shared.map(|(table, _)| table.clone()).collect()
     }
 
     /// The last day built and the history that it left, for which one month is read.
@@ -183,6 +218,7 @@ impl Ledger {
         };
         let later = self.days.split_off(&base.map_or(span.first, Day::next));
         self.unsaved.extend(later.into_keys().map(month_of));
+        self.head.outlines.retain(|day, _| Some(*day) <= base);
         self.head.span = base.map(|last| Span { last, ..span });
     }
 

@@ -4,13 +4,14 @@
 //!
 //! 1. `project` and `config` read `lalian.toml` and the declared tables.
 //! 2. `survey` lists the sources, and `ledger` says what was built from them.
-//! 3. `due` compares the two and makes a plan, which `target` checks against the table's files.
+//! 3. `calendar` compares the two and `due` makes a plan, which `target` checks against the table's files.
 //! 4. `run` carries it out: `day` runs a script, `audit` and `steps` judge the result, and one
 //!    commit publishes it together with its entry in the ledger.
 //!
 //! The invariant: the target is what the ledger says was built, or nothing is built on it.
 
 mod audit;
+mod calendar;
 mod check;
 mod config;
 mod day;
@@ -22,6 +23,8 @@ mod ledger;
 mod overrule;
 mod project;
 mod questions;
+mod rebuild;
+mod reshape;
 mod run;
 mod scaffold;
 mod scratch;
@@ -35,6 +38,8 @@ mod zipper;
 
 pub use self::check::{Finding, Severity};
 pub use self::config::{InitDay, Pipeline};
+#[cfg(feature = "cluster")]
+pub(crate) use self::day::revive_layout;
 pub use self::event::{Event, EventKind, Spans};
 pub use self::inspect::{AuditReport, Explanation, Status};
 pub use self::project::Project;

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use chrono::Utc;
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::due::{Plan, Rebuild, Step};
-use super::ledger::{Build, Input, Inputs, Ledger, Span};
-use super::scripts::Scripts;
+use super::due::{Plan, Step};
+use super::ledger::{Build, Input, Inputs, Ledger, Outline, Span};
+use super::reshape::columns_of;
+use super::scripts::{Scripts, digest};
 use super::standing::Standing;
 use super::steps::Workday;
 use super::survey::Survey;
@@ -28,7 +28,7 @@ use crate::warehouse::{Mark, Transaction};
 pub struct RunOptions {
     /// Only this pipeline.
     pub pipeline: Option<String>,
-    /// Build no later day, and fail with [`Error::Later`] unless this one ends up built.
+    /// Build no later day, and fail unless this one ends up built.
     pub through: Option<Day>,
     /// Rebuild from this day on.
     pub from: Option<Day>,
@@ -156,8 +156,8 @@ impl Run<'_> {
                 days: steps.iter().map(|step| step.day).collect(),
             });
         }
-        if let Some(step) = steps.first() {
-            self.note_shared(&mut standing, &scripts, step)?;
+        if !steps.is_empty() {
+            self.note_shared(&mut standing)?;
         }
         let mut rebuilt = 0;
         if let Some(rebuild) = rebuild {
@@ -177,62 +177,8 @@ impl Run<'_> {
         Ok(stop.or_else(|| standing.calendar().shortfall(through?)))
     }
 
-    async fn rebuild(
-        &self,
-        standing: &mut Standing<'_>,
-        scripts: &Scripts,
-        Rebuild {
-            base,
-            through,
-            reason,
-        }: Rebuild,
-        steps: &[Step],
-    ) -> Result<()> {
-        let from = steps.first().map_or(through, |step| step.day.min(through));
-        self.tell(EventKind::Rebuilding {
-            from,
-            through,
-            reason,
-        });
-        let mut edited: BTreeMap<String, Vec<Day>> = BTreeMap::new();
-        for step in steps {
-            let script = scripts.for_day(step.previous.is_none())?;
-            let ran = standing.ledger.build(step.day).and_then(|build| build.sql);
-            let was_init = standing.ledger.first_built() == Some(step.day);
-            if was_init == step.previous.is_none() && ran.is_some_and(|ran| ran != digest(&script))
-            {
-                edited
-                    .entry(script.name.clone())
-                    .or_default()
-                    .push(step.day);
-            }
-        }
-        for (script, days) in edited {
-            self.warn(format!(
-                "{script} differs from the SQL that first ran for {}; the rebuild uses it as it is now",
-                Spans(&days)
-            ));
-        }
-
-        for table in &standing.ledger.head.shared {
-            self.warn(format!(
-                "others write {table} too, so it keeps what the rebuilt days first wrote to it"
-            ));
-        }
-
-        standing.target.rewind(&standing.ledger, base)?;
-        standing.ledger.rewind(base);
-        for step in steps {
-            let built = self.build(standing, scripts, step).await;
-            built.map_err(|error| {
-                with_note(error, "The history is as it was before the rebuild.")
-            })?;
-        }
-        self.publish(&mut standing.ledger, steps)
-    }
-
     /// Runs and audits one step, and enters it in the ledger.
-    async fn build(
+    pub(super) async fn build(
         &self,
         standing: &mut Standing<'_>,
         scripts: &Scripts,
@@ -242,11 +188,7 @@ impl Run<'_> {
         // A caller that wants to cancel gets its turn, however small the days are.
         tokio::task::yield_now().await;
         let script = scripts.for_day(step.previous.is_none())?;
-        if step.previous.is_none() {
-            standing
-                .target
-                .keep_origin(&self.scratch(&[&scripts.init, &scripts.merge], step)?)?;
-        }
+        self.keep_untouched(standing, scripts, step)?;
 
         // The transaction remembers this listing, so these are the files that the SQL reads.
         let read = Survey::take(self.txn, self.pipeline, &standing.upstream, step.reads())?;
@@ -291,6 +233,7 @@ impl Run<'_> {
             adopted: None,
         };
         self.enter(standing, scripts, step, span, Some(digest(&script)), inputs)?;
+        standing.ledger.record_mut(day).staged = self.staged(scripts, step, &mark)?;
         if let Some(spec) = standing.target.foreign(&standing.ledger)? {
             return Err(self.wrote_another_day(&script, &spec, day));
         }
@@ -364,7 +307,13 @@ impl Run<'_> {
             sql,
             kept,
         });
-        target.keep(step.day, self.carried(scripts, step)?)?;
+        let carried = self.carried(scripts, step)?;
+        target.keep(step.day, carried.clone())?;
+        let columns = columns_of(&*self.txn.require_table(&self.pipeline.target)?);
+        ledger
+            .head
+            .set_outline(step.day, Outline { columns, carried });
+        self.note_left(scripts, step)?;
         self.expire(ledger).map(drop)
     }
 
@@ -416,7 +365,7 @@ impl Run<'_> {
         })
     }
 
-    fn publish(&self, ledger: &mut Ledger, steps: &[Step]) -> Result<()> {
+    pub(super) fn publish(&self, ledger: &mut Ledger, steps: &[Step]) -> Result<()> {
         self.commit(ledger)?;
         if !self.options.dry_run && !steps.is_empty() {
             self.tell(EventKind::Published {
@@ -481,10 +430,6 @@ impl Run<'_> {
     }
 }
 
-fn digest(script: &Source) -> u64 {
-    xxh3_64(script.text.as_bytes())
-}
-
 /// What is published if `step` fails.
 fn standing_before(step: &Step) -> String {
     match step.previous {
@@ -497,7 +442,7 @@ fn standing_before(step: &Step) -> String {
 }
 
 /// Adds a sentence to an error in data or an audit.
-fn with_note(error: Error, note: &str) -> Error {
+pub(super) fn with_note(error: Error, note: &str) -> Error {
     match error {
         Error::Data(message) => Error::Data(format!("{message}\n{note}")),
         Error::Audit(message) => Error::Audit(format!("{message}\n{note}")),

@@ -7,10 +7,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use regex::Regex;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::Pipeline;
 use crate::error::{Error, Place, Result, Source};
-use crate::hiveql::{Parsed, Query, Script, Statement, Variables};
+use crate::hiveql::{AlterAction, Parsed, Query, Script, Statement, Variables};
 use crate::types::TableName;
 use crate::warehouse::Transaction;
 
@@ -58,6 +59,11 @@ impl Scripts {
             self.merge.clone()
         }
     }
+}
+
+/// Tells one text of a script from another.
+pub(super) fn digest(script: &Source) -> u64 {
+    xxh3_64(script.text.as_bytes())
 }
 
 /// Reads a text file, to be known by its `path` below `root`.
@@ -142,6 +148,8 @@ pub(super) struct Footprint {
     pub writes: BTreeMap<TableName, Place>,
     /// Tables and views that it reads or adds to before it has replaced their rows.
     pub inherits: BTreeSet<TableName>,
+    /// Each table or view that a statement writes, with one that the statement reads.
+    flows: BTreeSet<(TableName, TableName)>,
 }
 
 impl Footprint {
@@ -150,17 +158,38 @@ impl Footprint {
         later.reads.append(&mut self.reads);
         later.writes.append(&mut self.writes);
         later.inherits.append(&mut self.inherits);
+        later.flows.append(&mut self.flows);
         *self = later;
+    }
+
+    /// Whether it writes `table` with no regard to the rows that were there.
+    pub fn replaces(&self, table: &TableName) -> bool {
+        self.writes.contains_key(table) && !self.inherits.contains(table)
+    }
+
+    /// `table`, and those on whose rows what is written to it can depend.
+    pub fn feeding(&self, txn: &Transaction, table: &TableName) -> BTreeSet<TableName> {
+        let (mut found, mut waiting) = (BTreeSet::new(), vec![table.clone()]);
+        while let Some(name) = waiting.pop() {
+            if found.insert(name.clone()) {
+                let flows = self.flows.iter().filter(|(written, _)| *written == name);
+                waiting.extend(flows.map(|(_, read)| read.clone()));
+                waiting.extend(tables_behind(txn, name));
+            }
+        }
+        found
     }
 
     /// Follows `source` through its SET and USE statements, leaving out any that do not parse.
     pub fn of(source: &Arc<Source>, mut variables: Variables, database: &str) -> Self {
         let (mut footprint, mut database) = (Self::default(), database.to_owned());
-        let mut script = Script::new(Arc::clone(source));
+        let (mut script, mut dropped) = (Script::new(Arc::clone(source)), BTreeSet::new());
         while let Some(parsed) = script.next_statement(&variables) {
             let Ok(Parsed { statement, .. }) = parsed else {
                 continue;
             };
+            let read = queries(&statement).into_iter().flat_map(Query::tables);
+            let mut read: Vec<_> = read.collect();
             // Each table that is written, and whether some of its rows may stay.
             let written = match &statement {
                 Statement::Set { key, value } => {
@@ -182,16 +211,34 @@ impl Footprint {
                 Statement::Load(load) => vec![(&load.table, !load.overwrite)],
                 Statement::Truncate { table, .. } => vec![(table, false)],
                 Statement::CreateView(view) => vec![(&view.name, false)],
-                // The other forms may only give a name to rows that are somebody else's.
-                Statement::CreateTable(create)
-                    if create.query.is_some() || !(create.external || create.if_not_exists) =>
-                {
-                    vec![(&create.name, false)]
+                Statement::DropTable { table, .. } => {
+                    dropped.insert(table.resolve(&database));
+                    continue;
+                }
+                Statement::CreateTable(create) => {
+                    let may_exist =
+                        create.if_not_exists && !dropped.contains(&create.name.resolve(&database));
+                    // Then it may only give a name to rows that are somebody else's.
+                    if create.query.is_none() && (create.external || may_exist) {
+                        continue;
+                    }
+                    vec![(&create.name, may_exist)]
+                }
+                Statement::Alter(alter) => {
+                    let AlterAction::Rename(new) = &alter.action else {
+                        continue;
+                    };
+                    read.push(alter.table.clone());
+                    vec![(new, false)]
                 }
                 _ => Vec::new(),
             };
-            for table in queries(&statement).into_iter().flat_map(Query::tables) {
+            for table in read {
                 let name = table.resolve(&database);
+                let flows = written
+                    .iter()
+                    .map(|(to, _)| (to.resolve(&database), name.clone()));
+                footprint.flows.extend(flows);
                 footprint.inherit(&name);
                 footprint.reads.entry(name).or_insert(table.place);
             }

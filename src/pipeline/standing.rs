@@ -2,8 +2,10 @@
 //!
 //! `run`, `status` and `explain` all start from a [`Standing`], so they agree on what is due.
 
-use super::due::{Calendar, Plan};
+use super::calendar::Calendar;
+use super::due::Plan;
 use super::ledger::Ledger;
+use super::reshape::refuse_reshaped;
 use super::survey::{Survey, Upstream};
 use super::target::Target;
 use super::{Pipeline, Project};
@@ -100,7 +102,15 @@ impl<'a> Standing<'a> {
                 )));
             }
         }
-        Ok(self.calendar().plan(from, |day| self.is_intact(day)))
+        let plan = self.calendar().plan(from, |day| self.is_intact(day));
+        if let Some(step) = plan.steps.first()
+            && let Some(previous) = step.previous
+            && !self.calendar().is_accepted(step.day)
+        {
+            let (table, head) = (&self.target.zipper.table, &self.ledger.head);
+            refuse_reshaped(self.pipeline, table, head, previous, step.day)?;
+        }
+        Ok(plan)
     }
 
     /// Whether a rebuild can start from `day`.

@@ -112,6 +112,8 @@ impl Survey {
                 .ready_marker
                 .as_deref()
                 .filter(|_| !upstream.contains_key(source));
+            let specs = partitions.iter().flat_map(|(_, specs)| specs);
+            txn.list_ahead(&table, &Vec::from_iter(specs))?;
             let listed = in_parallel(&partitions, |(_, specs)| {
                 list_day(txn, &table, specs, marker)
             })?;

@@ -80,7 +80,7 @@ impl<'a> Target<'a> {
         };
         match self.pipeline.day_partition {
             Some(_) => self.fingerprint(day).is_ok_and(|found| found == recorded),
-            None => self.txn.checkpoints().contains(&self.label(Some(day))),
+            None => self.txn.checkpoints().contains(&self.label(day)),
         }
     }
 
@@ -181,30 +181,27 @@ impl<'a> Target<'a> {
         if self.pipeline.day_partition.is_none() {
             scratch.push(self.pipeline.target.clone());
         }
-        self.checkpoint(Some(day), &scratch)
+        self.checkpoint(&self.label(day), &scratch)
     }
 
-    /// Keeps the `scratch` tables as they are before `init.sql`, so that it can run again.
-    pub fn keep_origin(&self, scratch: &[TableName]) -> Result<()> {
-        self.checkpoint(None, scratch)
-    }
-
-    /// The scratch tables to which others have written since `last` was built.
-    pub fn written_by_others(&self, last: Day) -> Result<Vec<TableName>> {
-        let mut tables = self.txn.grown_since(&self.label(Some(last)))?;
-        tables.retain(|table| *table != self.pipeline.target);
-        Ok(tables)
+    /// Keeps `scratch` tables that are in no checkpoint of `previous`, as they are before the next
+    /// day writes them. With no day, that is before `init.sql`.
+    pub fn keep_untouched(&self, previous: Option<Day>, scratch: &[TableName]) -> Result<()> {
+        self.checkpoint(&self.untouched_label(previous), scratch)
     }
 
     /// Goes back to the kept day `base`, or with no day to before `init.sql`.
     pub fn rewind(&self, ledger: &Ledger, base: Option<Day>) -> Result<()> {
+        let spared = ledger.head.shared_since(base);
+        self.unstage(ledger, base, &spared)?;
+        for label in self.untouched_since(ledger, base) {
+            self.txn.restore(&label, &spared)?;
+        }
         self.discard_after(ledger, base)?;
-        let spared = &ledger.head.shared;
         match (base, &self.pipeline.day_partition) {
-            (Some(_), Some(_)) => self.restore_if_kept(base, spared),
-            (Some(_), None) => self.txn.restore(&self.label(base), spared),
+            (Some(day), Some(_)) => self.restore_if_kept(&self.label(day), &spared),
+            (Some(day), None) => self.txn.restore(&self.label(day), &spared),
             (None, _) => {
-                self.restore_if_kept(None, spared)?;
                 let specs = self.txn.partition_specs(&self.zipper.table)?;
                 specs
                     .iter()
@@ -213,36 +210,60 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// Puts back what [`Self::keep_origin`] kept.
-    pub fn restore_origin(&self) -> Result<()> {
-        self.restore_if_kept(None, &[])
+    /// Drops the partitions of scratch tables that only the days after `base` wrote.
+    fn unstage(&self, ledger: &Ledger, base: Option<Day>, spared: &[TableName]) -> Result<()> {
+        let mut seen = BTreeSet::new();
+        for (day, record) in ledger.records() {
+            for staged @ (name, spec) in &record.staged {
+                if seen.insert(staged)
+                    && Some(day) > base
+                    && !spared.contains(name)
+                    && let Some(table) = self.txn.table(name).filter(|t| t.is_partitioned())
+                {
+                    self.txn.drop_partition(&table, spec)?;
+                }
+            }
+        }
+        Ok(())
     }
 
-    fn checkpoint(&self, day: Option<Day>, tables: &[TableName]) -> Result<()> {
+    /// Puts back the scratch tables as they were before `init.sql`.
+    pub fn restore_origin(&self) -> Result<()> {
+        self.restore_if_kept(&self.untouched_label(None), &[])
+    }
+
+    /// The labels of what [`Self::keep_untouched`] kept from `base` on, the latest first.
+    fn untouched_since(&self, ledger: &Ledger, base: Option<Day>) -> Vec<String> {
+        let kept = BTreeSet::from_iter(self.txn.checkpoints());
+        let days = ledger.records().rev().map(|(day, _)| Some(day));
+        (days.chain([None]).filter(|day| *day >= base))
+            .map(|day| self.untouched_label(day))
+            .filter(|label| kept.contains(label))
+            .collect()
+    }
+
+    fn checkpoint(&self, label: &str, tables: &[TableName]) -> Result<()> {
         match tables {
             [] => Ok(()),
-            tables => self.txn.checkpoint(&self.label(day), tables),
+            tables => self.txn.checkpoint(label, tables),
         }
     }
 
-    fn restore_if_kept(&self, day: Option<Day>, spared: &[TableName]) -> Result<()> {
-        let label = self.label(day);
-        if self.txn.checkpoints().contains(&label) {
-            self.txn.restore(&label, spared)
+    fn restore_if_kept(&self, label: &str, spared: &[TableName]) -> Result<()> {
+        if self.txn.checkpoints().iter().any(|kept| kept == label) {
+            self.txn.restore(label, spared)
         } else {
             Ok(())
         }
     }
 
-    /// Removes the kept days after `base`, or all of them.
+    /// Removes what is kept of the days after `base`, or of all of them.
     pub fn discard_after(&self, ledger: &Ledger, base: Option<Day>) -> Result<()> {
-        self.discard(
-            &ledger
-                .kept()
-                .map(|(day, _)| day)
-                .filter(|day| Some(*day) > base)
-                .collect(),
-        )
+        for label in self.untouched_since(ledger, base) {
+            self.txn.release(&label)?;
+        }
+        let days = ledger.kept().map(|(day, _)| day);
+        self.discard(&days.filter(|day| Some(*day) > base).collect())
     }
 
     /// Removes the kept days beyond `keep_days`, oldest first, unless `is_needed`. Says whether
@@ -274,7 +295,7 @@ impl<'a> Target<'a> {
 
     fn discard(&self, days: &BTreeSet<Day>) -> Result<()> {
         for day in days {
-            self.txn.release(&self.label(Some(*day)))?;
+            self.txn.release(&self.label(*day))?;
         }
         if days.is_empty() || self.pipeline.day_partition.is_none() {
             return Ok(());
@@ -291,9 +312,13 @@ impl<'a> Target<'a> {
         self.pipeline.day_format.parse(value)
     }
 
-    fn label(&self, day: Option<Day>) -> String {
-        match day {
-            Some(day) => format!("{}/{day}", self.pipeline.target),
+    fn label(&self, day: Day) -> String {
+        format!("{}/{day}", self.pipeline.target)
+    }
+
+    fn untouched_label(&self, previous: Option<Day>) -> String {
+        match previous {
+            Some(day) => format!("{}/after/{day}", self.pipeline.target),
             None => format!("{}/origin", self.pipeline.target),
         }
     }

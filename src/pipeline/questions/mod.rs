@@ -93,6 +93,7 @@ impl Subject {
             Arc::clone(&zipper.table),
             partitions,
             session.variables().strict(),
+            session.zone()?,
         );
         let name = TableReference::bare(zipper.table.name.table.as_str());
         Ok(Self {
