@@ -75,6 +75,23 @@ fn our_own_files_print_as_those_of_hive() {
 }
 
 #[test]
+fn instants_are_read_in_the_zone_of_the_session() {
+    let in_zone = |query| format!("SET hive.local.time.zone=Asia/Shanghai; {query}");
+    let query = in_zone("SELECT id, moment FROM t WHERE moment = '1969-12-31 23:59:58.25'");
+    let of_hive = over("parquet", "id int, moment timestamp", &query).rows();
+    assert_eq!(of_hive, ["2\t1969-12-31 23:59:58.25"]);
+    let query = in_zone("SELECT instant FROM t WHERE id = 1");
+    let of_duckdb = over("duckdb", "id int, instant timestamp", &query).rows();
+    assert_eq!(of_duckdb, ["2020-01-01 08:00:00"]);
+
+    // Our own files hold the wall clock, so no zone shifts them.
+    let sandbox = Sandbox::new();
+    let noon = "CREATE TABLE t STORED AS PARQUET AS SELECT TIMESTAMP '2024-03-01 12:00:00' AS noon";
+    sandbox.sql(&in_zone(noon)).ok();
+    assert_eq!(sandbox.rows("SELECT * FROM t"), ["2024-03-01 12:00:00"]);
+}
+
+#[test]
 fn old_bounds_of_text_prune_nothing_wrongly() {
     // Hive 2.3 orders bytes as signed, so its least value of `words` is the greatest.
     let query = "SELECT id FROM t WHERE words > 'z'; SELECT id FROM t WHERE words < 'a'";

@@ -26,8 +26,8 @@ pub use self::options::{CsvOptions, JsonOptions, TextOptions};
 pub use self::storage::{Properties, Storage};
 pub(super) use self::text::parse_values;
 use super::Table;
-use crate::error::Result;
-use crate::types::{Column, HiveType};
+use crate::error::{Error, Result};
+use crate::types::{Column, HiveType, Zone};
 
 /// How a table's rows lie in its files. [`Format::new`] reads it from DDL.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -77,6 +77,8 @@ pub struct ReadRequest {
     pub predicate: Option<Arc<dyn PhysicalExpr>>,
     /// Whether what Hive would turn into wrong rows is an error.
     pub strict: bool,
+    /// The session's zone, in which an instant is read if its file names no zone.
+    pub zone: Zone,
     /// The number of rows to aim at in a batch.
     pub batch_rows: usize,
 }
@@ -105,6 +107,34 @@ impl Format {
     /// Whether the reader applies [`ReadRequest::predicate`].
     pub fn applies_predicates(&self) -> bool {
         matches!(self, Self::Parquet)
+    }
+
+    /// Whether a file's values go to the columns of their names, and not by position.
+    pub fn matches_by_name(&self) -> bool {
+        match self {
+            Self::Text(_) => false,
+            Self::OpenCsv(options) => options.by_name,
+            Self::Json(_) | Self::Parquet | Self::Orc => true,
+        }
+    }
+
+    /// Refuses a table whose files cannot be written as its definition says.
+    pub fn check_encodable(&self, table: &Table) -> Result<()> {
+        // Hive takes the nth file of such a table for its nth bucket. Only one that a script made
+        // in its default place is sure to be in no metastore.
+        if table.buckets.is_some() && (table.declared || table.location.is_some()) {
+            let help = format!(
+                "lalian's files are not buckets, so Hive would sample and join them wrongly; remove \
+                 CLUSTERED BY from {0}, and in Hive run ALTER TABLE {0} NOT CLUSTERED",
+                table.name
+            );
+            return Err(Error::unsupported("writing a table with CLUSTERED BY").help(help));
+        }
+        match self {
+            Self::Parquet => parquet::compression(&table.properties).map(drop),
+            Self::Orc => orc::compression(table).map(drop),
+            _ => Ok(()),
+        }
     }
 
     /// Gives `columns` the types that the format reads: to OpenCSVSerde every column is a STRING.

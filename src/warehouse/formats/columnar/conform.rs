@@ -18,7 +18,7 @@ use datafusion::arrow::util::display::array_value_to_string;
 use super::time::{Clock, JULIAN_DAY_OF_EPOCH, nanos_in};
 use crate::error::{Error, Result};
 use crate::types::text::{MICROS_PER_DAY, Moment, SECONDS_PER_DAY, fit_char, fit_varchar};
-use crate::types::{Column, HiveType, Zone, type_name};
+use crate::types::{Column, HiveType, type_name};
 
 /// `array` in the type of `column`; `clock` is that of the file's writer.
 pub fn conform(array: &ArrayRef, column: &Column, clock: Clock) -> Result<ArrayRef> {
@@ -166,14 +166,11 @@ fn timestamps(array: &ArrayRef, clock: Clock) -> Result<TimestampMicrosecondArra
             array.nulls().cloned(),
         ));
     };
-    let zone = zone.as_ref().map(|_| Zone::machine());
-    let (clock, per_second) = (
-        Clock {
-            zone,
-            legacy: false,
-        },
-        1_000_000_000 / nanos_in(*unit),
-    );
+    let clock = Clock {
+        zone: zone.as_ref().map(|_| clock.local),
+        ..Clock::plain(clock.local)
+    };
+    let per_second = 1_000_000_000 / nanos_in(*unit);
     let micros =
         |ticks| Ok::<_, Error>(clock.timestamp(Moment::from_ticks(ticks, per_second).micros()?));
     let ticks = cast(array, &DataType::Int64)?;

@@ -143,6 +143,7 @@ async fn read(
         schema: table.data_schema(),
         predicate,
         strict: true,
+        zone: crate::types::Zone::UTC,
         batch_rows: 700,
     });
     let mut batches = Vec::new();
@@ -224,7 +225,7 @@ fn arrow_reads_text_of_many_pages() {
     arrays[0] = Arc::new(StringArray::from_iter_values(keys));
     let written = RecordBatch::try_new(table.data_schema(), arrays).unwrap();
     let file = files.write(&table, std::slice::from_ref(&written));
-    let file = std::fs::File::open(file.local_path()).unwrap();
+    let file = std::fs::File::open(file.place()).unwrap();
     let reader = ParquetRecordBatchReaderBuilder::try_new(file).unwrap();
     let read = reader
         .with_batch_size(30_000)
@@ -296,7 +297,7 @@ async fn a_patch_replaces_columns_and_keeps_the_rest_with_their_bloom_filters() 
         .iter()
         .for_each(|(c, values)| expected[*c] = values.clone());
     assert!(read(&table, &patched, None).await.unwrap().columns() == expected);
-    let source = std::fs::File::open(patched.local_path()).unwrap();
+    let source = std::fs::File::open(patched.place()).unwrap();
     let reader = ParquetRecordBatchReaderBuilder::try_new(source).unwrap();
     let filter = reader
         .get_row_group_column_bloom_filter(1, 9)

@@ -33,15 +33,26 @@ pub fn nanos_in(unit: TimeUnit) -> i64 {
 }
 
 /// The way in which the writer of a file turned wall-clock values into numbers.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Clock {
     /// The zone from which it converted timestamps to UTC, if it did.
     pub zone: Option<Zone>,
     /// Whether it used Java's old classes.
     pub legacy: bool,
+    /// The reader's zone, for columns that hold instants.
+    pub local: Zone,
 }
 
 impl Clock {
+    /// That of a writer which stores wall-clock values as they are.
+    pub fn plain(local: Zone) -> Self {
+        Self {
+            zone: None,
+            legacy: false,
+            local,
+        }
+    }
+
     /// The day that the writer stored as `days`.
     pub fn date(self, days: i32) -> i32 {
         match self.legacy && days < REFORM {
@@ -102,6 +113,7 @@ mod tests {
     const OLD_JAVA: Clock = Clock {
         zone: Some(Zone::Named(chrono_tz::Tz::Asia__Shanghai)),
         legacy: true,
+        local: Zone::UTC,
     };
 
     fn day(text: &str) -> i32 {

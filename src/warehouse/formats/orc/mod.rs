@@ -9,6 +9,7 @@ mod runs;
 mod write;
 
 pub(super) use self::read::read;
+pub(super) use self::write::compression;
 use super::columnar::Grouped;
 use super::{Encoder, Sink};
 use crate::error::Result;

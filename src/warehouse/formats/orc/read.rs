@@ -162,7 +162,7 @@ async fn read_stripe(file: Arc<File>, stripe: StripeMetadata) -> Result<Batches>
 
     let zone = match footer.writer_timezone.take() {
         Some(name) => name.parse().map_err(damaged)?,
-        None => Zone::machine(),
+        None => file.request.zone,
     };
     let mut zoneless = footer.encode_to_vec();
     if file.metadata.compression().is_some() {
@@ -193,6 +193,7 @@ impl File {
         let clock = Clock {
             zone: Some(zone),
             legacy: self.legacy,
+            local: self.request.zone,
         };
         let columns = self.columns.iter().map(|(column, place)| match place {
             Some(place) => {

@@ -166,7 +166,8 @@ impl GroupWriter for Writer {
     }
 }
 
-fn compression(table: &Table) -> Result<CompressionKind> {
+/// The codec that the properties of `table` ask for.
+pub fn compression(table: &Table) -> Result<CompressionKind> {
     let name = table.properties.get("orc.compress");
     match name.map(|name| name.trim().to_uppercase()).as_deref() {
         None | Some("ZLIB") => Ok(CompressionKind::Zlib),

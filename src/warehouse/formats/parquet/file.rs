@@ -48,8 +48,8 @@ pub struct Stored {
 }
 
 impl File {
-    /// Reads the footer of the file that `piece` is of.
-    pub async fn open(piece: Piece) -> Result<Self> {
+    /// Reads the footer of the file that `piece` is of, for a reader in the zone `local`.
+    pub async fn open(piece: Piece, local: Zone) -> Result<Self> {
         let mut fetched = Fetched::with_tail(piece).await?;
         let end = fetched.tail(8.min(fetched.piece().size)).await?;
         let length = match end.split_first_chunk() {
@@ -65,7 +65,7 @@ impl File {
         let metadata = ParquetMetaDataReader::decode_metadata(&footer[..length as usize])?;
         Ok(Self {
             fetched,
-            clock: clock(metadata.file_metadata()),
+            clock: clock(metadata.file_metadata(), local),
             stored: places(metadata.file_metadata().schema_descr()),
             metadata,
         })
@@ -132,12 +132,12 @@ fn places(schema: &SchemaDescriptor) -> HashMap<String, Stored> {
 }
 
 /// Hive and Spark, which write with `parquet-mr`, convert INT96 timestamps to UTC.
-fn clock(file: &FileMetaData) -> Clock {
+fn clock(file: &FileMetaData, local: Zone) -> Clock {
     if !file
         .created_by()
         .is_some_and(|by| by.starts_with("parquet-mr"))
     {
-        return Clock::default();
+        return Clock::plain(local);
     }
     let entry = |key: &str| file.key_value_metadata()?.iter().find(|e| e.key == key);
     let value = |key| entry(key)?.value.as_deref();
@@ -150,8 +150,11 @@ fn clock(file: &FileMetaData) -> Clock {
         _ => false,
     };
     let zone = value("writer.time.zone").and_then(|zone| zone.parse().ok());
-    let zone = Some(zone.unwrap_or_else(Zone::machine));
-    Clock { zone, legacy }
+    Clock {
+        zone: Some(zone.unwrap_or(local)),
+        legacy,
+        local,
+    }
 }
 
 /// One row group, with the chunks that have been fetched.

@@ -22,6 +22,7 @@ pub use self::patch::patch;
 pub(super) use self::read::read;
 pub use self::write::BLOOM_FILTER_COLUMNS;
 use self::write::Writer;
+pub(super) use self::write::compression;
 use super::columnar::Grouped;
 use super::{Encoder, Sink};
 use crate::error::Result;

@@ -36,7 +36,7 @@ async fn open(
 ) -> Result<impl Stream<Item = Result<RecordBatch>>> {
     let range = piece.range.clone();
     let last_byte = piece.size.saturating_sub(1);
-    let file = Arc::new(File::open(piece).await?);
+    let file = Arc::new(File::open(piece, request.zone).await?);
     let begins_here = |group: &usize| {
         let first = file.metadata.row_group(*group).columns().first();
         first.is_some_and(|chunk| range.contains(&byte_range(chunk).start.min(last_byte)))

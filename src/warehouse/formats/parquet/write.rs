@@ -220,7 +220,8 @@ fn readable_by_hive(statistics: Statistics) -> Statistics {
     }
 }
 
-fn compression(properties: &Properties) -> Result<Compression> {
+/// The codec that a table's `properties` ask for.
+pub fn compression(properties: &Properties) -> Result<Compression> {
     let name = properties.get("parquet.compression");
     match name.map(|name| name.trim().to_uppercase()).as_deref() {
         None | Some("SNAPPY") => Ok(Compression::SNAPPY),

@@ -89,6 +89,7 @@ impl Sample {
             schema: self.table.data_schema(),
             predicate: None,
             strict: self.strict,
+            zone: crate::types::Zone::UTC,
             batch_rows: self.batch_rows,
         };
         block_on(
