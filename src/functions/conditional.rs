@@ -10,7 +10,7 @@ use datafusion::arrow::compute::{is_null, or_kleene};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::{array::BooleanArray, error::ArrowError};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Case, Expr, lit};
+use datafusion::logical_expr::{Case, Expr, cast, lit};
 
 use super::kernel::fold;
 use super::once::once;
@@ -67,7 +67,25 @@ fn branches(call: &Call, first: usize, test: impl Fn(usize) -> Result<Expr>) -> 
     let ty = call.common_type(tests.clone().map(|at| at + 1).chain(otherwise))?;
     let pairs = tests.map(|at| Ok((test(at)?, call.convert(at + 1, &ty)?)));
     let otherwise = otherwise.map(|at| call.convert(at, &ty)).transpose()?;
-    first_that_holds(pairs.collect::<Result<_>>()?, otherwise, &ty)
+    let chosen = first_that_holds(pairs.collect::<Result<_>>()?, otherwise, &ty)?;
+    // Hive replaces a CASE of one WHEN by the branch that a constant chooses.
+    let is_replaced = call.name == "when" && call.args.len() <= 3;
+    Ok(if is_replaced {
+        chosen
+    } else {
+        unfolded(call, chosen)
+    })
+}
+
+/// To Hive `coalesce(1.5, column)` is no constant, so it prints with the zeros of its scale. Two
+/// casts keep it from being folded before the optimiser runs.
+fn unfolded(call: &Call, chosen: Expr) -> Expr {
+    match chosen.as_literal().map(ScalarValue::data_type) {
+        Some(ty) if ty.is_decimal() && call.args.iter().any(|arg| arg.as_literal().is_none()) => {
+            cast(cast(chosen, ty.clone()), ty)
+        }
+        _ => chosen,
+    }
 }
 
 fn nullif(call: &Call) -> Result<Expr> {
@@ -86,7 +104,7 @@ fn first_present(call: &Call) -> Result<Expr> {
     let pairs = values
         .into_iter()
         .map(|value| (value.clone().is_not_null(), value));
-    first_that_holds(pairs.collect(), otherwise, &ty)
+    first_that_holds(pairs.collect(), otherwise, &ty).map(|chosen| unfolded(call, chosen))
 }
 
 /// A CASE of type `ty`, without the branches that constants rule out.

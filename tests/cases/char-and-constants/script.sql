@@ -24,6 +24,9 @@ select 'kept', *, '|' from kept;
 
 select 'constants', cast(7 as decimal(10,2)), cast('7.50' as decimal(10,3)), cast(0 as decimal(5,2)), cast(700 as decimal(5,2));
 select 'beside columns', x, d, if(id = 1, x, d) from (select id, d, cast(7 as decimal(10,2)) x from codes) q where id < 3;
+select 'chosen', coalesce(1.5, d), nvl(2, d), coalesce(null, 1.5, d), if(true, 1.5, d), if(false, d, 1.5), -coalesce(1.5, d),
+  case 1 when 1 then 1.5 else d end, case when true then 1.5 when id = 1 then d end,
+  case when true then 1.5 else d end, case when 1 = 0 then d else 1.5 end, coalesce(1.5, 2.25) from codes where id = 1;
 select 'lateral view', cast(7 as decimal(10,2)), n from codes lateral view explode(array(id)) e as n limit 1;
 select 'sorted', cast(7 as decimal(10,2)), id from codes order by id limit 1;
 select 'counted', cast(7 as decimal(10,2)), count(*) from codes;
