@@ -15,6 +15,7 @@
 pub(super) mod commit;
 pub(super) mod garbage;
 mod lease;
+mod limited;
 mod object;
 pub(super) mod publish;
 mod s3;

@@ -191,19 +191,35 @@ impl Object {
         if let Some(hdfs) = &self.server.hdfs {
             return call(hdfs.delete(&self.path(), true)).map(drop);
         }
-        let below = self.descendants()?.into_iter().map(|entry| entry.name);
-        self.remove_files(&Vec::from_iter(below))?;
+        let below: Vec<_> = call(self.server.store.list(Some(&self.key)).try_collect())?;
+        self.delete(below.iter().map(|file| file.location.clone()).collect())?;
+        for file in below.iter().filter(|file| file.size == 0) {
+            self.remove_marker(&file.location)?;
+        }
         unless_missing(call(self.server.store.delete(&self.key))).map(drop)
+    }
+
+    /// Removes the object that marks this as a directory of a bucket, which is listed as an empty file.
+    pub fn unmark(&self) -> io::Result<()> {
+        self.remove_marker(&self.key)
+    }
+
+    fn remove_marker(&self, key: &Key) -> io::Result<()> {
+        match &self.server.bucket {
+            Some(bucket) => wait(async { answer(bucket.remove_marker(key)).await? }),
+            None => Ok(()),
+        }
     }
 
     /// Removes the files at these paths below this directory.
     pub fn remove_files(&self, names: &[String]) -> io::Result<()> {
-        for names in names.chunks(1000) {
-            let keys = names.iter().map(|name| {
-                let key = Key::parse(format!("{}/{name}", self.key));
-                key.map_err(object_store::Error::from)
-            });
-            let keys = stream::iter(Vec::from_iter(keys)).boxed();
+        let key = |name| Key::parse(format!("{}/{name}", self.key)).map_err(io::Error::other);
+        self.delete(names.iter().map(key).collect::<io::Result<_>>()?)
+    }
+
+    fn delete(&self, keys: Vec<Key>) -> io::Result<()> {
+        for keys in keys.chunks(1000) {
+            let keys = stream::iter(keys.to_vec()).map(Ok).boxed();
             call(
                 self.server
                     .store

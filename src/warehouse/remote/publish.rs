@@ -122,6 +122,12 @@ fn update(
         return Ok(());
     }
     lock.check()?;
+    for (name, _) in sizes
+        .iter()
+        .filter(|(name, size)| **size == 0 && *name != PLACEHOLDER)
+    {
+        disk::on_server("remove", &target.join(name), |object| object.unmark())?;
+    }
     disk::remove_files(target, &Vec::from_iter(sizes.into_keys()))
 }
 

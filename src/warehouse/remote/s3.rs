@@ -3,43 +3,88 @@
 //! S3 explains a refused signature by repeating the key's id and the session token. Refusals are cut
 //! down to their code and message here, before any error can quote them.
 
-use std::sync::Arc;
+use std::io;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey, AwsAuthorizer};
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService,
+    HttpClient, HttpConnector, HttpError, HttpRequest, HttpRequestBody, HttpResponse, HttpService,
     SpawnedReqwestConnector,
 };
-use object_store::{ClientConfigKey, ClientOptions, ObjectStore, RetryConfig};
+use object_store::path::Path as Key;
+use object_store::signer::Signer;
+use object_store::{ClientConfigKey, ClientOptions, RetryConfig};
 use tokio::runtime::Handle;
+use tokio::sync::OnceCell;
+use url::Position;
 
-pub(super) fn open(
-    bucket: &str,
+#[derive(Debug)]
+pub(super) struct Bucket {
+    pub store: AmazonS3,
+    region: String,
     runtime: Handle,
-    patience: Duration,
-) -> object_store::Result<Arc<dyn ObjectStore>> {
-    let builder = AmazonS3Builder::from_env();
-    let is_plain = [AmazonS3ConfigKey::S3Endpoint, AmazonS3ConfigKey::Endpoint]
-        .iter()
-        .find_map(|key| builder.get_config_value(key))
-        .is_some_and(|endpoint| endpoint.starts_with("http://"));
-    let store = builder
-        .with_bucket_name(bucket)
-        .with_allow_http(is_plain)
-        .with_config(
-            AmazonS3ConfigKey::Client(ClientConfigKey::Timeout),
-            format!("{}s", (patience * 2).as_secs()),
-        )
-        .with_retry(RetryConfig {
-            retry_timeout: patience,
-            max_retries: 20,
-            ..RetryConfig::default()
+    /// For [`Self::remove_marker`], which few commands need.
+    client: OnceCell<HttpClient>,
+}
+
+impl Bucket {
+    pub fn open(name: &str, runtime: Handle, patience: Duration) -> object_store::Result<Self> {
+        let builder = AmazonS3Builder::from_env();
+        let is_plain = [AmazonS3ConfigKey::S3Endpoint, AmazonS3ConfigKey::Endpoint]
+            .iter()
+            .find_map(|key| builder.get_config_value(key))
+            .is_some_and(|endpoint| endpoint.starts_with("http://"));
+        let region = builder.get_config_value(&AmazonS3ConfigKey::Region);
+        let store = builder
+            .with_bucket_name(name)
+            .with_allow_http(is_plain)
+            .with_config(
+                AmazonS3ConfigKey::Client(ClientConfigKey::Timeout),
+                format!("{}s", (patience * 2).as_secs()),
+            )
+            .with_retry(RetryConfig {
+                retry_timeout: patience,
+                max_retries: 20,
+                ..RetryConfig::default()
+            })
+            .with_http_connector(Discreet(SpawnedReqwestConnector::new(runtime.clone())))
+            .build()?;
+        Ok(Self {
+            store,
+            region: region.unwrap_or_else(|| "us-east-1".into()),
+            runtime,
+            client: OnceCell::new(),
         })
-        .with_http_connector(Discreet(SpawnedReqwestConnector::new(runtime)))
-        .build()?;
-    Ok(Arc::new(store))
+    }
+
+    /// Removes the object `KEY/`, by which Hadoop and the console mark a directory, if there is one.
+    ///
+    /// The store drops a closing slash from every key, so this request is made here.
+    pub async fn remove_marker(&self, key: &Key) -> io::Result<()> {
+        let mut request = HttpRequest::new(HttpRequestBody::empty());
+        *request.method_mut() = "DELETE".parse().map_err(io::Error::other)?;
+        // Only a signed URL tells where the store would send a request.
+        let signed = (self.store).signed_url(request.method().clone(), key, Duration::ZERO);
+        let url = signed.await?;
+        let address = format!("{}/", &url[..Position::AfterPath]);
+        *request.uri_mut() = address.parse().map_err(io::Error::other)?;
+        let credential = self.store.credentials().get_credential().await?;
+        AwsAuthorizer::new(&credential, "s3", &self.region).authorize(&mut request, None);
+
+        let options = ClientOptions::new().with_allow_http(url.scheme() == "http");
+        let connector = Discreet(SpawnedReqwestConnector::new(self.runtime.clone()));
+        let connect = || async { connector.connect(&options) };
+        let client = self.client.get_or_try_init(connect).await?;
+        let response = client.execute(request).await.map_err(io::Error::other)?;
+        match response.status().as_u16() {
+            200..300 | 404 => Ok(()),
+            _ => Err(io::Error::other(format!(
+                "the server answered {}",
+                response.status()
+            ))),
+        }
+    }
 }
 
 /// A connector or client whose refusals hold no credentials.

@@ -18,7 +18,8 @@ use object_store::local::LocalFileSystem;
 use tokio::runtime::{Builder, Handle, Runtime};
 use url::Url;
 
-use super::s3;
+use super::limited::Limited;
+use super::s3::Bucket;
 use crate::error::{Error, Result};
 use crate::warehouse::{disk, locked};
 
@@ -31,6 +32,8 @@ pub(super) struct Server {
     pub store: Arc<dyn ObjectStore>,
     /// For directories, which an object store does not have.
     pub hdfs: Option<Client>,
+    /// For the objects that mark directories, which an object store cannot name.
+    pub bucket: Option<Arc<Bucket>>,
 }
 
 /// Who uses a connection.
@@ -50,10 +53,14 @@ impl Server {
             return Ok(server.clone());
         }
         let server = match url.strip_prefix("s3://") {
-            Some(bucket) => Self {
-                store: s3::open(bucket, runtime()?, patience())?,
-                hdfs: None,
-            },
+            Some(name) => {
+                let bucket = Bucket::open(name, runtime()?, patience())?;
+                Self {
+                    store: Arc::new(bucket.store.clone()),
+                    hdfs: None,
+                    bucket: Some(Arc::new(bucket)),
+                }
+            }
             None => Self::hdfs(url)?,
         };
         open.insert(key, server.clone());
@@ -71,8 +78,9 @@ impl Server {
             ))
         })?;
         Ok(Self {
-            store: Arc::new(HdfsObjectStore::new(client.clone())),
+            store: Arc::new(Limited(HdfsObjectStore::new(client.clone()))),
             hdfs: Some(client),
+            bucket: None,
         })
     }
 }
@@ -123,6 +131,13 @@ pub(super) fn wait<T: Send>(work: impl Future<Output = io::Result<T>> + Send) ->
 
 /// One exchange with a server, given up if it hangs: the HDFS client would wait for ever.
 pub(super) async fn answer<T>(exchange: impl Future<Output = T>) -> io::Result<T> {
-    let limited = tokio::time::timeout(patience() * 4, exchange).await;
-    limited.map_err(|_| io::Error::new(io::ErrorKind::TimedOut, "the server does not answer"))
+    let limited = {
+        // A query's own runtime need not have a timer.
+        let runtime = runtime()?;
+        let _within = runtime.enter();
+        tokio::time::timeout(patience() * 4, exchange)
+    };
+    limited
+        .await
+        .map_err(|_| io::Error::new(io::ErrorKind::TimedOut, "the server does not answer"))
 }
