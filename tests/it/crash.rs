@@ -9,10 +9,10 @@ use std::process::{Command, Stdio};
 
 use chrono::NaiveDate;
 
-use crate::support::{Ran, Sandbox};
+use crate::support::{Ran, Sandbox, Store};
 
 /// A template, and how to feed it.
-struct Shape {
+pub struct Shape {
     template: &'static str,
     source: &'static str,
     target: &'static str,
@@ -21,7 +21,7 @@ struct Shape {
     values: &'static str,
 }
 
-const PARTITIONED: Shape = Shape {
+pub const PARTITIONED: Shape = Shape {
     template: "lag",
     source: "order_changes",
     target: "order_history",
@@ -29,7 +29,7 @@ const PARTITIONED: Shape = Shape {
     values: "C1\tpaid\t1.00",
 };
 
-const UNPARTITIONED: Shape = Shape {
+pub const UNPARTITIONED: Shape = Shape {
     template: "left-join",
     source: "user_changes",
     target: "user_history",
@@ -43,10 +43,7 @@ type Tree = BTreeMap<PathBuf, BTreeMap<PathBuf, Vec<u8>>>;
 impl Shape {
     /// A project whose last day is due, and all the others built.
     fn nearly_built(&self) -> Sandbox {
-        let project = Sandbox::new();
-        project
-            .lalian(&["init", ".", "--template", self.template])
-            .ok();
+        let project = Sandbox::template(self.template);
         project.lalian(&["run", "--through", "20240303"]).ok();
         project
     }
@@ -342,12 +339,10 @@ fn everything_is_synced_before_anything_that_depends_on_it() {
 }
 
 /// Each day changes the key `hot` and adds a key, so a history of n days has 2n versions.
-fn queries_see_whole_days(shape: &Shape, publishes: usize) {
-    let project = Sandbox::new();
-    project
-        .lalian(&["init", ".", "--template", shape.template])
-        .ok();
-    fs::remove_dir_all(project.path(format!("warehouse/{}", shape.source))).unwrap();
+pub fn queries_see_whole_days(store: Store, shape: &Shape, publishes: usize) {
+    let project = Sandbox::template(shape.template);
+    project.remove(format!("warehouse/{}", shape.source));
+    let project = project.moved_to(store);
     for (index, day) in NaiveDate::from_ymd_opt(2024, 3, 2)
         .unwrap()
         .iter_days()
@@ -413,13 +408,13 @@ fn queries_see_whole_days(shape: &Shape, publishes: usize) {
 
 #[test]
 fn queries_during_a_run_see_whole_days() {
-    queries_see_whole_days(&PARTITIONED, 20);
-    queries_see_whole_days(&UNPARTITIONED, 20);
+    queries_see_whole_days(Store::Disk, &PARTITIONED, 20);
+    queries_see_whole_days(Store::Disk, &UNPARTITIONED, 20);
 }
 
 #[test]
 #[ignore = "takes minutes; the warehouse's unit tests make 200 publishes without SQL"]
 fn queries_see_whole_days_through_200_publishes() {
-    queries_see_whole_days(&PARTITIONED, 200);
-    queries_see_whole_days(&UNPARTITIONED, 200);
+    queries_see_whole_days(Store::Disk, &PARTITIONED, 200);
+    queries_see_whole_days(Store::Disk, &UNPARTITIONED, 200);
 }

@@ -30,12 +30,11 @@ fn merged(project: &Sandbox) -> Vec<String> {
     partition(project, "20180104")
 }
 
-#[test]
-fn one_run_gives_the_four_tables_and_a_second_does_nothing() {
-    let project = Sandbox::example();
-    assert_eq!(merged(&project), expected("partition-20180104"));
+/// Asserts that one run gives the article's four tables, and that a second does nothing.
+pub fn gives_the_four_tables(project: &Sandbox) {
+    assert_eq!(merged(project), expected("partition-20180104"));
     assert_eq!(
-        partition(&project, "20180103"),
+        partition(project, "20180103"),
         expected("partition-20180103")
     );
     let current = project.lalian(&["snapshot", "tmp_order_detail"]);
@@ -43,6 +42,11 @@ fn one_run_gives_the_four_tables_and_a_second_does_nothing() {
     let earlier = project.lalian(&["snapshot", "tmp_order_detail", "--as-of", "20180103"]);
     assert_eq!(earlier.sorted_rows(), expected("as-of-20180103"));
     builds_nothing(project.lalian(&["run"]));
+}
+
+#[test]
+fn one_run_gives_the_four_tables_and_a_second_does_nothing() {
+    gives_the_four_tables(&Sandbox::example());
 }
 
 #[test]

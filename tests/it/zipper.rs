@@ -4,13 +4,12 @@
 //! is written `"1:A 2:B"`, and a version `"1:A 1-2"`, or `"1:A 3-"` while it is open.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::ops::Deref;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use chrono::{Days, NaiveDate};
 
-use crate::support::{Ran, Sandbox};
+use crate::support::{Ran, Sandbox, Store};
 
 /// What tests need to know of a template.
 #[derive(Debug)]
@@ -22,7 +21,7 @@ pub struct Shape {
     /// The fields after a row's key and value.
     padding: &'static str,
     /// The key, the value, the start and the end.
-    columns: &'static str,
+    pub columns: &'static str,
 }
 
 pub const LAG: &Shape = &Shape {
@@ -89,11 +88,14 @@ impl Deref for Zipper {
 impl Zipper {
     /// The project, with `days` delivered from day 1 on and nothing built.
     pub fn new(shape: &'static Shape, days: &[&str]) -> Self {
-        let sandbox = Sandbox::new();
-        sandbox
-            .lalian(&["init", ".", "--template", shape.template])
-            .ok();
-        fs::remove_dir_all(sandbox.path("warehouse")).unwrap();
+        Self::on(Store::chosen(), shape, days)
+    }
+
+    /// As [`Self::new`], with the warehouse on `store`.
+    pub fn on(store: Store, shape: &'static Shape, days: &[&str]) -> Self {
+        let sandbox = Sandbox::template(shape.template);
+        sandbox.remove("warehouse");
+        let sandbox = sandbox.moved_to(store);
         let zipper = Self { sandbox, shape };
         for (day, rows) in (1..).zip(days) {
             zipper.deliver(day, rows);
@@ -110,10 +112,8 @@ impl Zipper {
 
     /// A copy in which every file has a new time and inode.
     pub fn copied(&self) -> Self {
-        let sandbox = Sandbox::new();
-        crate::support::copy(self.root(), sandbox.root());
         Self {
-            sandbox,
+            sandbox: self.sandbox.copied(),
             shape: self.shape,
         }
     }
@@ -165,7 +165,7 @@ impl Zipper {
 
     /// Deletes a source day.
     pub fn expire(&self, day: u32) -> &Self {
-        fs::remove_dir_all(self.source_day(day)).unwrap();
+        self.remove(self.source_day(day));
         self
     }
 
@@ -184,9 +184,7 @@ impl Zipper {
         } = self.shape;
         let mut query = format!("SELECT {columns} FROM {target}");
         if *template == LAG.template {
-            let partitions = fs::read_dir(self.target_dir()).into_iter().flatten();
-            let newest = partitions.map(|entry| entry.unwrap().file_name()).max();
-            let newest = newest.unwrap_or_default().into_string().unwrap();
+            let newest = self.names(self.target_dir()).pop().unwrap_or_default();
             query += &format!(" WHERE dt = '{}'", newest.trim_start_matches("dt="));
         }
         self.versions_of(&query)
@@ -225,28 +223,12 @@ impl Zipper {
 
     /// Every file of every table, with its bytes.
     pub fn tables(&self) -> BTreeMap<PathBuf, Vec<u8>> {
-        let state = self.path("warehouse/_lalian");
-        let files = files_below(&self.path("warehouse")).into_iter();
-        let files = files.filter(|file| !file.starts_with(&state));
-        files
-            .map(|file| (file.clone(), fs::read(file).unwrap()))
+        let tables = self.names("warehouse").into_iter();
+        let tables = tables.filter(|name| name != "_lalian");
+        tables
+            .flat_map(|name| self.contents(format!("warehouse/{name}")))
             .collect()
     }
-}
-
-pub fn files_below(directory: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(directory)
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    paths
-        .flat_map(|path| {
-            if path.is_dir() {
-                files_below(&path)
-            } else {
-                vec![path]
-            }
-        })
-        .collect()
 }
 
 /// Asserts that a run succeeded and built no day.

@@ -3,7 +3,7 @@
 //! Steps count from 1 in each process. `LALIAN_STEPS=FILE` appends each to FILE as `verb path`.
 //! `LALIAN_FAULT` is `fail:N` (step N fails), `kill:N` (the process dies before step N), `stop:N` (it
 //! is suspended there), `lose:N` (step N is taken but seems to fail, and all later ones fail) or
-//! `full:N` (from step N on, whatever needs space fails).
+//! `full:N` (from step N on, whatever needs space fails). A verb in place of N means its first step.
 
 use std::env;
 use std::fs::{File, OpenOptions};
@@ -19,19 +19,23 @@ use crate::warehouse::locked;
 
 struct Plan {
     fault: Option<(String, u64)>,
+    /// The kind of fault and a verb, until a step with that verb gives it a number.
+    awaited: Option<(String, String)>,
     log: Option<File>,
     steps: u64,
 }
 
 static PLAN: LazyLock<Mutex<Plan>> = LazyLock::new(|| {
-    let fault = env::var("LALIAN_FAULT").ok().and_then(|text| {
+    let awaited = env::var("LALIAN_FAULT").ok().and_then(|text| {
         let (kind, step) = text.split_once(':')?;
-        Some((kind.to_owned(), step.parse().ok()?))
+        Some((kind.to_owned(), step.to_owned()))
     });
+    let fault = (awaited.clone()).and_then(|(kind, step)| Some((kind, step.parse().ok()?)));
     let log = env::var_os("LALIAN_STEPS")
         .and_then(|path| OpenOptions::new().append(true).create(true).open(path).ok());
     Mutex::new(Plan {
         fault,
+        awaited,
         log,
         steps: 0,
     })
@@ -41,6 +45,9 @@ static PLAN: LazyLock<Mutex<Plan>> = LazyLock::new(|| {
 pub fn announce(verb: &str, path: &Path) -> io::Result<()> {
     let mut plan = locked(&PLAN);
     plan.steps += 1;
+    if let Some((kind, _)) = plan.awaited.take_if(|(_, awaited)| awaited == verb) {
+        plan.fault = Some((kind, plan.steps));
+    }
     if let Some(log) = &mut plan.log {
         log.write_all(format!("{verb} {}\n", path.display()).as_bytes())?;
     }

@@ -25,7 +25,7 @@ fn drop_table_among_the_declarations_removes_nothing() {
     );
     zipper.deliver(2, "1:B").run(&[]).ok();
     zipper.holds(&["1:A 1-1", "1:B 2-"]);
-    assert!(zipper.source_day(1).join("rows").exists());
+    assert!(zipper.exists(zipper.source_day(1).join("rows")));
 }
 
 #[test]
@@ -95,10 +95,7 @@ fn a_new_column_is_null_in_old_versions() {
 fn vars_may_use_the_day_and_yield_to_the_command_line() {
     let zipper = Zipper::new(LEFT_JOIN, &["1:A"]);
     let vars = "[vars]\ndo_date = '${dt}'\nsuffix = 'x'\n";
-    zipper.write(
-        "lalian.toml",
-        format!("{vars}{}", zipper.read("lalian.toml")),
-    );
+    zipper.write("lalian.toml", zipper.read("lalian.toml") + vars);
     zipper.edit(zipper.script("init"), "${dt}", "${do_date}");
     zipper.edit(zipper.script("init"), "name,", "concat(name, '${suffix}'),");
     zipper
@@ -133,7 +130,7 @@ fn check_finds_every_error_in_every_file_and_writes_nothing() {
         assert!(said.contains(words), "no {words} in {said}");
     }
     assert_eq!(zipper.tables(), before);
-    assert!(!zipper.path("warehouse/_lalian").exists());
+    assert!(!zipper.exists("warehouse/_lalian"));
 }
 
 #[test]

@@ -1,8 +1,6 @@
 //! Questions at the edges of a version, and text that must stay text.
 
-use std::fs;
-
-use crate::support::Sandbox;
+use crate::support::{Sandbox, Store};
 use crate::zipper::{LEFT_JOIN, Zipper, d};
 
 #[test]
@@ -63,7 +61,7 @@ fn the_last_second_of_9999_survives_in_a_timestamp() {
 
 #[test]
 fn a_partition_value_that_looks_like_a_path_stays_text() {
-    let project = Sandbox::new();
+    let project = Sandbox::new().moved_to(Store::chosen());
     project
         .sql("CREATE TABLE t (x int) PARTITIONED BY (p string)")
         .ok();
@@ -71,13 +69,7 @@ fn a_partition_value_that_looks_like_a_path_stays_text() {
         .sql("INSERT INTO t PARTITION (p) SELECT 1, '../x'")
         .ok();
     assert_eq!(project.rows("SELECT * FROM t"), ["1\t../x"]);
-    let names = fs::read_dir(project.path("warehouse/t")).unwrap();
-    assert_eq!(
-        names
-            .map(|entry| entry.unwrap().file_name())
-            .collect::<Vec<_>>(),
-        ["p=..%2Fx"]
-    );
+    assert_eq!(project.names("warehouse/t"), ["p=..%2Fx"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::support::Store;
 use crate::zipper::{LAG, LEFT_JOIN, SHAPES, Zipper, builds_nothing, d};
 
 const ABC: [&str; 3] = ["1:A", "1:B", "1:C"];
@@ -22,12 +23,16 @@ fn a_corrected_day_is_rebuilt_with_those_after_it() {
 fn a_correction_that_keeps_the_size_and_the_time_is_noticed() {
     let zipper = Zipper::built(LEFT_JOIN, &ABC);
     let file = zipper.source_day(3).join("rows");
-    let modified = file.metadata().unwrap().modified().unwrap();
+    // A server gives each file that it is sent the time of its own clock.
+    let is_local = Store::chosen() == Store::Disk;
+    let modified = is_local.then(|| file.metadata().unwrap().modified().unwrap());
     zipper.deliver(3, "1:X");
-    fs::File::open(&file)
-        .unwrap()
-        .set_modified(modified)
-        .unwrap();
+    if let Some(modified) = modified {
+        fs::File::open(&file)
+            .unwrap()
+            .set_modified(modified)
+            .unwrap();
+    }
     zipper.run(&[]).ok();
     zipper.holds(&["1:A 1-1", "1:B 2-2", "1:X 3-"]);
 }
@@ -108,7 +113,7 @@ fn a_copied_project_rebuilds_nothing_and_can_still_repair() {
 fn expired_source_days_leave_the_history_and_show_in_status() {
     let zipper = Zipper::new(LAG, &ABC);
     zipper.deliver_as(2, "more", "2:B").run(&[]).ok();
-    fs::remove_file(zipper.expire(1).source_day(2).join("more")).unwrap();
+    zipper.expire(1).remove(zipper.source_day(2).join("more"));
     builds_nothing(zipper.run(&[]));
     zipper
         .lalian(&["status"])
@@ -179,7 +184,7 @@ fn keep_days_removes_old_partitions_and_a_rebuild_then_starts_from_init() {
         .ok()
         .says(&format!("rebuilding {}", d(1)));
     assert_eq!(
-        [1, 2, 3].map(|day| zipper.partition(day).exists()),
+        [1, 2, 3].map(|day| zipper.exists(zipper.partition(day))),
         [false, false, true]
     );
     zipper.holds(&["1:A 1-1", "1:X 2-2", "1:C 3-"]);

@@ -1,18 +1,14 @@
 //! Runs that come twice, together, early, or only to look.
 
-use std::fs;
 use std::process::Stdio;
 
-use crate::support::{Ran, Sandbox};
+use crate::support::{Ran, Sandbox, Store};
 use crate::zipper::{LAG, LEFT_JOIN, SHAPES, Zipper, builds_nothing, d};
 
 #[test]
 fn every_template_checks_builds_and_passes_its_audits_as_written() {
     for shape in SHAPES {
-        let project = Sandbox::new();
-        project
-            .lalian(&["init", ".", "--template", shape.template])
-            .ok();
+        let project = Sandbox::template(shape.template).moved_to(Store::chosen());
         let checked = project.lalian(&["check"]).ok();
         assert!(!checked.stderr.contains("warning:"), "{}", checked.stderr);
         project.lalian(&["run"]).ok().says("built 2024-03-04");
@@ -58,17 +54,19 @@ fn through_waits_for_a_day_that_is_absent_or_being_copied() {
     zipper.holds(&["1:A 1-1", "1:B 2-"]);
 
     let day = zipper.source_day(3);
-    fs::create_dir_all(&day).unwrap();
+    zipper.make_dir(&day);
     through().exits(75).says("has not arrived");
     zipper
         .deliver(3, "1:C")
         .deliver_as(3, "more._COPYING_", "2:C");
     through().exits(75).says("being copied");
     builds_nothing(zipper.run(&[]));
-    fs::rename(day.join("more._COPYING_"), day.join("more")).unwrap();
-    fs::create_dir(day.join("_temporary")).unwrap();
+    zipper
+        .deliver_as(3, "more", "2:C")
+        .remove(day.join("more._COPYING_"));
+    zipper.make_dir(day.join("_temporary"));
     through().exits(75).says("being copied");
-    fs::remove_dir(day.join("_temporary")).unwrap();
+    zipper.remove(day.join("_temporary"));
     through().ok();
     zipper.holds(&["1:A 1-1", "1:B 2-2", "1:C 3-", "2:C 3-"]);
 }
@@ -108,7 +106,7 @@ fn init_day_last_is_fixed_by_the_first_build() {
         .ok();
     zipper.deliver(1, "1:X").run(&[]).ok();
     assert_eq!(
-        [1, 2, 3].map(|day| zipper.partition(day).exists()),
+        [1, 2, 3].map(|day| zipper.exists(zipper.partition(day))),
         [false, true, true]
     );
     zipper.holds(&["1:X 1-1", "1:B 2-2", "1:C 3-"]);

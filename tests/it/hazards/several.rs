@@ -56,7 +56,7 @@ fn keep_days_spares_a_partition_until_it_has_been_read_downstream() {
     zipper.deliver(2, "1:X").run(&[]).ok();
     assert_eq!(buyers(&zipper), ["1:a 1-2", "1:c 3-", "1:x 2-3"]);
     assert_eq!(
-        [1, 2, 3].map(|day| zipper.partition(day).exists()),
+        [1, 2, 3].map(|day| zipper.exists(zipper.partition(day))),
         [false, false, true]
     );
 }

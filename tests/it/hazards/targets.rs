@@ -1,16 +1,16 @@
 //! Targets that somebody else has written, damaged or misplaced.
 
-use std::fs;
+use std::path::Path;
 
-use crate::support::Sandbox;
-use crate::zipper::{LAG, LEFT_JOIN, OPEN_PARTITION, Zipper, d, files_below};
+use crate::support::{Sandbox, Store};
+use crate::zipper::{LAG, LEFT_JOIN, OPEN_PARTITION, Zipper, d};
 
 #[test]
 fn a_damaged_last_day_never_starts_the_history_again() {
-    let damages: [fn(&std::path::Path); 3] = [
-        |directory| fs::remove_dir_all(directory).unwrap(),
-        |directory| fs::remove_file(&files_below(directory)[0]).unwrap(),
-        |directory| fs::write(&files_below(directory)[0], "not Parquet").unwrap(),
+    let damages: [fn(&Zipper, &Path); 3] = [
+        |zipper, directory| _ = zipper.remove(directory),
+        |zipper, directory| _ = zipper.remove(&zipper.files(directory)[0]),
+        |zipper, directory| _ = zipper.write(&zipper.files(directory)[0], "not Parquet"),
     ];
     let cases = damages
         .map(|damage| (LAG, damage))
@@ -19,11 +19,12 @@ fn a_damaged_last_day_never_starts_the_history_again() {
     for (shape, damage) in cases {
         let zipper = Zipper::built(shape, &["1:A 2:A", "1:B"]);
         let is_daily = shape.template == LAG.template;
-        damage(&if is_daily {
+        let directory = if is_daily {
             zipper.partition(2)
         } else {
             zipper.target_dir()
-        });
+        };
+        damage(&zipper, &directory);
         zipper.lalian(&["snapshot", shape.target]).exits(1);
         let ran = zipper
             .deliver(3, "1:C")
@@ -39,7 +40,7 @@ fn a_damaged_last_day_never_starts_the_history_again() {
 fn a_table_without_its_ledger_is_left_alone_until_adopted() {
     for shape in [LAG, LEFT_JOIN, OPEN_PARTITION] {
         let zipper = Zipper::built(shape, &["1:A", "1:B"]);
-        fs::remove_dir_all(zipper.path("warehouse/_lalian")).unwrap();
+        zipper.remove("warehouse/_lalian");
         let before = zipper.expire(1).deliver(3, "1:C").tables();
         zipper.run(&[]).exits(2).says("--adopt");
         zipper.run(&["--from", &d(1)]).exits(2).says("--adopt");
@@ -109,7 +110,9 @@ fn rows_written_by_hand_are_not_built_on_until_adopted() {
 #[test]
 fn a_later_partition_that_another_program_wrote_is_not_overwritten() {
     let zipper = Zipper::built(LAG, &["1:A"]);
-    crate::support::copy(&zipper.partition(1), &zipper.partition(2));
+    for (file, bytes) in zipper.contents(zipper.partition(1)) {
+        zipper.write(zipper.partition(2).join(file.file_name().unwrap()), bytes);
+    }
     let before = zipper.deliver(2, "1:B").tables();
     zipper.run(&[]).exits(2).says(&format!("--adopt {}", d(2)));
     assert_eq!(zipper.tables(), before);
@@ -117,7 +120,7 @@ fn a_later_partition_that_another_program_wrote_is_not_overwritten() {
 
 #[test]
 fn an_overwrite_leaves_none_of_the_files_that_the_catalog_did_not_know() {
-    let project = Sandbox::new();
+    let project = Sandbox::new().moved_to(Store::chosen());
     project
         .sql("CREATE TABLE t (x string) PARTITIONED BY (dt string)")
         .ok();
@@ -126,7 +129,7 @@ fn an_overwrite_leaves_none_of_the_files_that_the_catalog_did_not_know() {
         .sql("INSERT OVERWRITE TABLE t PARTITION (dt = '1') SELECT 'new'")
         .ok();
     assert_eq!(project.rows("SELECT x FROM t"), ["new"]);
-    let files = files_below(&project.path("warehouse/t"));
+    let files = project.files("warehouse/t");
     assert_eq!(
         files
             .iter()
@@ -140,7 +143,7 @@ fn an_overwrite_leaves_none_of_the_files_that_the_catalog_did_not_know() {
 fn a_location_that_holds_the_project_or_another_table_is_refused() {
     for location in ["", "warehouse", "warehouse/user_changes"] {
         let zipper = Zipper::new(LEFT_JOIN, &["1:A"]);
-        let clause = format!("PARQUET LOCATION '{}'", zipper.path(location).display());
+        let clause = format!("PARQUET LOCATION '{}'", zipper.location(location));
         zipper.edit("sql/tables.sql", "PARQUET", &clause);
         let before = zipper.tables();
         let ran = zipper.run(&[]).exits(2);
@@ -159,7 +162,7 @@ fn a_location_that_holds_the_project_or_another_table_is_refused() {
 #[test]
 fn a_correction_behind_the_adopted_day_is_mentioned_until_the_next_build() {
     let zipper = Zipper::built(LEFT_JOIN, &["1:A", "1:B"]);
-    fs::remove_dir_all(zipper.path("warehouse/_lalian")).unwrap();
+    zipper.remove("warehouse/_lalian");
     let is_quiet = |flags: &[&str]| !zipper.run(flags).ok().stderr.contains("warning");
     assert!(is_quiet(&["--adopt", &d(2)]));
     zipper.deliver(1, "1:X").deliver(3, "1:C");
@@ -174,7 +177,7 @@ fn a_correction_behind_the_adopted_day_is_mentioned_until_the_next_build() {
 #[test]
 fn an_undeclared_target_and_half_a_ledger_each_name_the_way_forward() {
     let zipper = Zipper::built(LEFT_JOIN, &["1:A"]);
-    fs::remove_dir_all(zipper.path("warehouse/_lalian/data")).unwrap();
+    zipper.remove("warehouse/_lalian/data");
     zipper.run(&[]).exits(1).says("move _lalian away");
     zipper.edit("sql/tables.sql", "TABLE user_history", "TABLE other");
     zipper
