@@ -272,7 +272,7 @@ fn a_table_over_the_project_can_neither_be_overwritten_nor_dropped() {
 fn a_url_that_maps_to_nothing_says_how_to_map_it() {
     let sandbox = Sandbox::new();
     sandbox
-        .sql("create external table t (a int) location 'hdfs://ns1/t'")
+        .sql("create external table t (a int) location 'oss://bucket/t'")
         .exits(2)
         .says("[locations]");
     assert_eq!(sandbox.rows("show tables"), [""; 0]);
