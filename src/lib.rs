@@ -63,6 +63,8 @@ pub use self::pipeline::{
     AuditReport, Event, EventKind, Explanation, Exports, Finding, InitDay, Pipeline, Project,
     RunOptions, Severity, Span, Status, Template, Versions,
 };
+#[cfg(feature = "cluster")]
+pub use self::session::cluster::Cluster;
 pub use self::session::{Options, Outcome, Rows, Session};
 pub use self::types::text::Printer;
 pub use self::types::{Day, DayFormat, TableName, Zone};

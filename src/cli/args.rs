@@ -10,7 +10,7 @@ use bytesize::ByteSize;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use super::commands::{
-    audit, check, completions, diff, explain, history, init, run, snapshot, sql, status,
+    audit, check, cluster, completions, diff, explain, history, init, run, snapshot, sql, status,
 };
 use super::log::LogFormat;
 
@@ -46,6 +46,7 @@ pub enum Command {
     History(history::History),
     Diff(diff::Diff),
     Sql(sql::Sql),
+    Cluster(cluster::Cluster),
     Completions(completions::Completions),
 }
 

@@ -6,6 +6,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable};
 
+use super::recipe::{Builder, Recipe};
 use super::{Env, common_type, convert};
 use crate::error::{Error, Result};
 use crate::types::{HiveType, type_name};
@@ -60,7 +61,13 @@ impl<T> Function<T> {
             };
             return Err(call.invalid(format!("takes {wanted}, not {}", call.args.len())));
         }
-        (self.build)(&call)
+        let builder = Builder::Named {
+            name: self.name.to_owned(),
+            now: env.now,
+            database: env.database.clone(),
+        };
+        Recipe::new(builder, env.zone, call.args.iter().zip(&call.types))
+            .follow(|| (self.build)(&call))
     }
 }
 

@@ -18,6 +18,7 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable, lit};
 
 use super::kernel::written;
+use super::recipe::{Builder, Recipe};
 use super::{Call, Function, decimal, kernel};
 use crate::error::{Error, Result};
 use crate::types::text::{self, MICROS_PER_DAY, MICROS_PER_SECOND, Moment, Printer};
@@ -88,6 +89,11 @@ pub fn assign(value: Expr, schema: &DFSchema, to: &HiveType, zone: Zone) -> Resu
 
 /// `expr` as a value of `to`, in exactly that type's Arrow form.
 pub fn cast(expr: Expr, from: &DataType, to: &HiveType, zone: Zone) -> Result<Expr> {
+    Recipe::new(Builder::Cast(to.clone()), zone, [(&expr, from)])
+        .follow(|| build_cast(expr, from, to, zone))
+}
+
+fn build_cast(expr: Expr, from: &DataType, to: &HiveType, zone: Zone) -> Result<Expr> {
     if *from == DataType::Boolean && to.is_text() {
         let spell = |arrays: &[ArrayRef]| {
             let truths = arrays[0].as_boolean().iter();
@@ -135,12 +141,10 @@ pub fn convert(expr: Expr, from: &DataType, to: &DataType, zone: Zone) -> Result
     }
     let target = to.clone();
     let run = move |arrays: &[ArrayRef]| convert_array(&arrays[0], &target, zone);
-    Ok(kernel(
-        format!("to_{}", type_name(to)),
-        to.clone(),
-        vec![expr],
-        run,
-    ))
+    let mut recipe = Recipe::new(Builder::Convert, zone, [(&expr, from)]);
+    recipe.args.push((to.clone(), None));
+    let name = format!("to_{}", type_name(to));
+    Ok(recipe.follow(|| kernel(name, to.clone(), vec![expr], run)))
 }
 
 fn convertible(from: &DataType, to: &DataType) -> bool {

@@ -15,6 +15,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable};
 use super::arithmetic::Op;
 use super::cast::shared;
 use super::coercion::is_time;
+use super::recipe::{Builder, Recipe};
 use super::{Call, convert, kernel, null};
 use crate::error::{Error, Result};
 use crate::types::text::{MICROS_PER_DAY, MICROS_PER_SECOND, parse_decimal};
@@ -28,6 +29,11 @@ type Micros = TimestampMicrosecondType;
 /// `INTERVAL value unit`, where `unit` is from `year` to `second`, `year to month` or
 /// `day to second`.
 pub fn interval(value: Expr, unit: &str, schema: &DFSchema) -> Result<Expr> {
+    let (builder, ty) = (Builder::Interval(unit.to_owned()), value.get_type(schema)?);
+    Recipe::new(builder, Zone::UTC, [(&value, &ty)]).follow(|| build_interval(value, &ty, unit))
+}
+
+fn build_interval(value: Expr, from: &DataType, unit: &str) -> Result<Expr> {
     const MINUTE: i64 = 60 * MICROS_PER_SECOND;
     let unit = unit.to_ascii_lowercase();
     // What each field counts, with the marks that come between the fields.
@@ -50,8 +56,7 @@ pub fn interval(value: Expr, unit: &str, schema: &DFSchema) -> Result<Expr> {
             )));
         }
     };
-    let from = value.get_type(schema)?;
-    let text = convert(value, &from, &DataType::Utf8, Zone::UTC)?;
+    let text = convert(value, from, &DataType::Utf8, Zone::UTC)?;
     if let Some(Some(constant)) = text.as_literal().and_then(|value| value.try_as_str())
         && parse(constant, sizes, marks).is_none()
     {

@@ -18,7 +18,9 @@ use datafusion::logical_expr::{
     Volatility, lit,
 };
 
+use super::recipe::{Builder, Origin, Recipe};
 use crate::error::{Error, Result};
+use crate::types::Zone;
 
 /// A call with more levels than this below it goes by its name and a hash. DataFusion spells
 /// a name at every level whenever it asks for a type, which takes cubic time if names are complete.
@@ -71,11 +73,14 @@ pub(super) fn stable_value(name: &str, value: ScalarValue) -> Expr {
 
 /// The value of `expr`, under a name that holds `number` and that no rewriting changes.
 pub fn numbered(expr: Expr, number: usize, schema: &DFSchema) -> Result<Expr> {
+    let ty = expr.get_type(schema)?;
+    let recipe = Recipe::new(Builder::Numbered(number), Zone::UTC, [(&expr, &ty)]);
     let udf = ScalarUDF::new_from_impl(Kernel {
         name: format!("key[{number}]"),
         named_levels: 0,
         digest: digest(&expr),
-        ty: expr.get_type(schema)?,
+        ty,
+        origin: recipe.follow(Origin::next),
         signature: Signature::any(1, Volatility::Immutable),
         run: Box::new(|arrays, _| Ok(Arc::clone(&arrays[0]))),
     });
@@ -160,17 +165,26 @@ fn is_deeper(expr: &Expr, levels: usize) -> bool {
     matches!(visit, Ok(TreeNodeRecursion::Stop))
 }
 
-struct Kernel {
+pub(super) struct Kernel {
     name: String,
     named_levels: usize,
     /// A hash of the arguments that it was built with, which tells abridged names apart.
     digest: u64,
-    ty: DataType,
+    pub ty: DataType,
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
+    pub origin: Option<Origin>,
     signature: Signature,
     run: Box<Run>,
 }
 
 impl Kernel {
+    /// The kernel that `function` is, if it is one.
+    #[cfg(feature = "cluster")]
+    pub fn of(function: &ScalarUDF) -> Option<&Self> {
+        let function: &dyn std::any::Any = function.inner().as_ref();
+        function.downcast_ref()
+    }
+
     fn call(
         name: String,
         ty: DataType,
@@ -187,6 +201,7 @@ impl Kernel {
             named_levels: NAMED_LEVELS,
             digest: digest(&args),
             ty,
+            origin: Origin::next(),
             signature,
             run,
         });

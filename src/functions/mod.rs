@@ -45,8 +45,11 @@ mod once;
 mod pattern;
 mod percentile;
 mod radix;
+mod recipe;
 mod rounding;
 mod rowwise;
+#[cfg(feature = "cluster")]
+mod shipping;
 mod string;
 mod table;
 mod time;
@@ -69,6 +72,8 @@ pub use interval::interval;
 pub(crate) use java_regex::JavaRegex;
 pub use kernel::{ABRIDGED, numbered};
 pub use literal::{number, trimmed};
+#[cfg(feature = "cluster")]
+pub use shipping::{pack, unpack};
 pub use table::Rows;
 pub use window::Over;
 

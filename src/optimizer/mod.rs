@@ -13,12 +13,16 @@ use std::sync::Arc;
 use datafusion::execution::SessionStateBuilder;
 
 pub use self::keys::{distinct, hash_keys};
+#[cfg(feature = "cluster")]
+pub use self::per_distinct::PerDistinct;
 pub use self::shift::Shift;
+#[cfg(feature = "cluster")]
+pub use self::window::NeighbourExec;
 
-/// Adds our rules to DataFusion's own.
-pub fn install(builder: SessionStateBuilder) -> SessionStateBuilder {
+/// Adds our rules to DataFusion's own. Where streams run `apart`, no operator shares state among them.
+pub fn install(builder: SessionStateBuilder, apart: bool) -> SessionStateBuilder {
     builder
         .with_optimizer_rule(Arc::new(implied_bounds::ImpliedBounds))
-        .with_query_planner(Arc::new(window::WindowPlanner))
+        .with_query_planner(Arc::new(window::WindowPlanner { apart }))
         .with_physical_optimizer_rule(Arc::new(per_distinct::PerDistinctRule))
 }

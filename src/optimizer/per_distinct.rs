@@ -28,6 +28,8 @@ use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 
 use super::keys::{distinct, is_plain};
+#[cfg(feature = "cluster")]
+use crate::types::Parcel;
 
 /// How many rows of a batch tell whether its values repeat.
 const SAMPLE: usize = 512;
@@ -128,8 +130,9 @@ fn wrap(expr: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Result<Arc<dyn Physica
     })
 }
 
+/// An expression over one column, which is evaluated once for each of its values.
 #[derive(Debug, Clone, Eq)]
-struct PerDistinct {
+pub struct PerDistinct {
     column: Arc<dyn PhysicalExpr>,
     /// The expression, over a batch that has only the column.
     body: Arc<dyn PhysicalExpr>,
@@ -146,6 +149,29 @@ impl PerDistinct {
                 vec![values],
             )?)?
             .into_array(rows)
+    }
+}
+
+#[cfg(feature = "cluster")]
+impl PerDistinct {
+    /// All but its column.
+    pub fn pack(&self) -> crate::Result<Parcel> {
+        let fields = [&self.schema.fields()[0], &self.result].map(Arc::clone);
+        let body = vec![Arc::clone(&self.body)];
+        Parcel::new(&(), Arc::new(Schema::new(fields)), body)
+    }
+
+    /// The expression that was [packed](Self::pack), over the one column in `inputs`.
+    pub fn unpack(parcel: &Parcel, inputs: &[Arc<dyn PhysicalExpr>]) -> crate::Result<Self> {
+        match (inputs, &parcel.exprs[..], &parcel.schema.fields()[..]) {
+            ([column], [body], [field, result]) => Ok(Self {
+                column: Arc::clone(column),
+                body: Arc::clone(body),
+                schema: Arc::new(Schema::new([Arc::clone(field)])),
+                result: Arc::clone(result),
+            }),
+            _ => Err(Parcel::damaged("per_distinct lacks a part")),
+        }
     }
 }
 

@@ -15,9 +15,12 @@ use datafusion::prelude::SessionConfig;
 
 use super::Options;
 use super::cancellable::CancellableJoins;
+#[cfg(feature = "cluster")]
+use super::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::hiveql::Variables;
 use crate::optimizer;
+use crate::warehouse::Stores;
 
 /// The rows in a batch, unless `lalian.batch.rows` is set.
 const BATCH_ROWS: usize = 16_384;
@@ -28,6 +31,8 @@ pub struct Engine {
     runtime: Arc<RuntimeEnv>,
     threads: usize,
     memory: usize,
+    #[cfg(feature = "cluster")]
+    cluster: Option<Cluster>,
 }
 
 /// How a plan's joins and windows bring the rows of a key together.
@@ -49,6 +54,7 @@ impl Engine {
         // The rest is for what no operator counts: batches in flight, and files being encoded.
         let memory = usize::try_from(memory / 4 * 3).unwrap_or(usize::MAX);
         let runtime = RuntimeEnvBuilder::new()
+            .with_object_store_registry(Arc::new(Stores))
             .with_memory_pool(Arc::new(FairSpillPool::new(memory)))
             .with_disk_manager_builder(
                 DiskManagerBuilder::default().with_max_temp_directory_size(u64::MAX),
@@ -58,6 +64,8 @@ impl Engine {
             runtime,
             threads: threads.unwrap_or(1).max(1),
             memory,
+            #[cfg(feature = "cluster")]
+            cluster: options.cluster.clone(),
         })
     }
 
@@ -73,6 +81,11 @@ impl Engine {
 
     /// The state in which one plan is optimised and run.
     pub(super) fn state(&self, variables: &Variables, grouping: Grouping) -> Result<SessionState> {
+        Ok(self.state_with(variables, self.config(variables, grouping)?, false))
+    }
+
+    /// DataFusion's settings for one plan.
+    fn config(&self, variables: &Variables, grouping: Grouping) -> Result<SessionConfig> {
         let batch_rows = match variables.setting("lalian.batch.rows") {
             Some(rows) => rows.parse().map(NonZeroUsize::get).map_err(|_| {
                 Error::Usage(format!(
@@ -91,16 +104,40 @@ impl Engine {
         let options = config.options_mut();
         options.optimizer.prefer_hash_join = grouping == Grouping::Hashed;
         options.sql_parser.map_string_types_to_utf8view = false;
+        Ok(config)
+    }
+
+    /// The state with these settings, for a plan whose streams run in this process or `apart`.
+    pub(super) fn state_with(
+        &self,
+        variables: &Variables,
+        config: SessionConfig,
+        apart: bool,
+    ) -> SessionState {
+        let hashes = config.options().optimizer.prefer_hash_join;
         let builder = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(Arc::clone(&self.runtime))
             .with_physical_optimizer_rule(Arc::new(CancellableJoins));
-        Ok(if optimizes(variables) && grouping == Grouping::Hashed {
-            optimizer::install(builder)
+        if optimizes(variables) && hashes {
+            optimizer::install(builder, apart)
         } else {
             builder
         }
-        .build())
+        .build()
+    }
+}
+
+#[cfg(feature = "cluster")]
+impl Engine {
+    /// Where queries run, if not here.
+    pub(super) fn cluster(&self) -> Option<&Cluster> {
+        self.cluster.as_ref()
+    }
+
+    /// The stores, the memory and the room to spill.
+    pub(super) fn runtime(&self) -> Arc<RuntimeEnv> {
+        Arc::clone(&self.runtime)
     }
 }
 

@@ -5,6 +5,8 @@
 //! [`Session::bind`], it commits nothing, so that many statements take effect together.
 
 mod cancellable;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 pub mod ddl;
 mod engine;
 mod query;
@@ -35,6 +37,9 @@ pub struct Options {
     pub threads: Option<usize>,
     /// How many bytes a query may hold before it spills; by default, likewise.
     pub memory: Option<u64>,
+    /// Where queries run; by default, in this process.
+    #[cfg(feature = "cluster")]
+    pub cluster: Option<cluster::Cluster>,
 }
 
 /// What a statement gave.

@@ -120,7 +120,8 @@ impl Session {
         table: &Arc<Table>,
         partitions: Vec<Partition>,
     ) -> Result<LogicalPlanBuilder> {
-        let scan = TableScan::over(Arc::clone(table), partitions, self.variables.strict());
+        let (strict, zone) = (self.variables.strict(), self.zone()?);
+        let scan = TableScan::over(Arc::clone(table), partitions, strict, zone);
         Ok(LogicalPlanBuilder::scan(
             UNNAMED_TABLE,
             provider_as_source(Arc::new(scan)),
@@ -188,9 +189,15 @@ impl Session {
         plan: LogicalPlan,
     ) -> Result<Rows> {
         let plan = &plan;
+        #[cfg(feature = "cluster")]
+        let reading = &*transaction;
         let started = self.within_memory(|state| async move {
-            let mut batches =
-                execute_stream(state.create_physical_plan(plan).await?, state.task_ctx())?;
+            let local = state.create_physical_plan(plan).await?;
+            #[cfg(feature = "cluster")]
+            if let Some(batches) = self.errand(reading, plan, &local, &state).rows().await? {
+                return Ok((None, batches));
+            }
+            let mut batches = execute_stream(local, state.task_ctx())?;
             // A join has built its hash table by the time that it gives a row.
             Ok((batches.try_next().await?, batches))
         });
@@ -224,6 +231,7 @@ impl Tables for Catalog<'_> {
                 Arc::clone(self.transaction),
                 table,
                 self.session.variables.strict(),
+                self.session.zone()?,
             );
             return Ok(Some(Relation::Table(provider_as_source(Arc::new(scan)))));
         }

@@ -100,6 +100,13 @@ impl Write {
                     fixed,
                     ..
                 } = self;
+                #[cfg(feature = "cluster")]
+                if let Some(partitions) = (session.errand(transaction, &self.plan, &plan, &state))
+                    .write(self, layout.as_deref())
+                    .await?
+                {
+                    return Ok(partitions);
+                }
                 write_rows(
                     transaction,
                     table,
@@ -268,6 +275,8 @@ impl Session {
 
     /// Takes the query's columns, by position, for those that are `given`. The others get NULL.
     fn fit(&self, write: Write, given: &[String], place: Place) -> Result<Write> {
+        (write.table.format.check_encodable(&write.table))
+            .map_err(|error| error.at(place.clone()))?;
         let schema = write.plan.schema();
         let selected = schema.fields().len();
         if selected != given.len() {

@@ -8,6 +8,8 @@ mod day_name;
 mod hive_type;
 pub mod java_date;
 mod names;
+#[cfg(feature = "cluster")]
+mod parcel;
 pub mod text;
 mod zone;
 
@@ -16,4 +18,6 @@ pub use day_name::day_in_name;
 pub use hive_type::{Column, HiveType, MAX_PRECISION, type_name};
 pub use java_date::DatePattern;
 pub use names::{DEFAULT_DATABASE, DEFAULT_PARTITION, PartitionSpec, TableName};
+#[cfg(feature = "cluster")]
+pub use parcel::Parcel;
 pub use zone::{Zone, ZoneOffset};

@@ -3,9 +3,11 @@
 
 mod cases;
 mod catalog;
+mod cluster;
 mod columnar_formats;
 mod commands;
 mod crash;
+mod declarations;
 mod docs;
 mod example;
 mod hazards;
@@ -14,8 +16,10 @@ mod hiveql;
 mod incremental;
 mod output;
 mod questions;
+mod repairs;
 mod scaffold;
 mod slt;
+mod stores;
 mod support;
 mod text_formats;
 mod windows;

@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod check;
+pub mod cluster;
 pub mod completions;
 pub mod diff;
 pub mod explain;
@@ -28,6 +29,8 @@ pub async fn run(cli: &Cli, log: &Log, signals: &mut Signals) -> Result<()> {
         common: &cli.common,
         log,
         project: OnceCell::new(),
+        #[cfg(feature = "cluster")]
+        cluster: OnceCell::new(),
     };
     match &cli.command {
         Command::Init(command) => command.run(context),
@@ -40,6 +43,7 @@ pub async fn run(cli: &Cli, log: &Log, signals: &mut Signals) -> Result<()> {
         Command::History(command) => signals.or_stop(command.run(context)).await,
         Command::Diff(command) => signals.or_stop(command.run(context)).await,
         Command::Sql(command) => command.run(context, signals).await,
+        Command::Cluster(command) => command.run(context, signals).await,
         Command::Completions(command) => command.run(),
     }
 }
@@ -49,6 +53,8 @@ pub struct Context<'a> {
     common: &'a Common,
     log: &'a Log,
     project: OnceCell<Project>,
+    #[cfg(feature = "cluster")]
+    cluster: OnceCell<crate::Cluster>,
 }
 
 impl Context<'_> {
@@ -58,6 +64,8 @@ impl Context<'_> {
             hiveconfs: self.common.hiveconf.clone(),
             threads: self.common.threads.map(NonZeroUsize::get),
             memory: self.common.memory,
+            #[cfg(feature = "cluster")]
+            cluster: self.cluster.get().cloned(),
         }
     }
 

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Context;
+use super::cluster::ClusterArgs;
 use crate::cli::log::{Level, Log};
 use crate::cli::style::counted;
 use crate::{Event, EventKind, Result, RunOptions};
@@ -38,12 +39,15 @@ pub struct Run {
     /// Record that what stopped DAY is intended, such as a gap or a mass deletion
     #[arg(long, value_name = "DAY")]
     accept: Vec<String>,
+    #[command(flatten)]
+    cluster: ClusterArgs,
 }
 
 impl Run {
     pub async fn run(&self, context: &Context<'_>) -> Result<()> {
         let progress = Mutex::new(Progress::new(context.log, self.dry_run));
         let progress = || progress.lock().unwrap_or_else(PoisonError::into_inner);
+        self.cluster.connect(context).await?;
         let project = context.project()?;
         let accept = self.accept.iter().map(|day| context.day(day));
         let options = RunOptions {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::Context;
+use super::cluster::ClusterArgs;
 use crate::cli::output::{Output, OutputArgs};
 use crate::cli::prompt;
 use crate::cli::shell::Shell;
@@ -39,11 +40,14 @@ pub struct Sql {
     #[arg(short, long)]
     verbose: bool,
     #[command(flatten)]
+    cluster: ClusterArgs,
+    #[command(flatten)]
     output: OutputArgs,
 }
 
 impl Sql {
     pub async fn run(&self, context: &Context<'_>, signals: &mut Signals) -> Result<()> {
+        signals.or_stop(self.cluster.connect(context)).await?;
         let session = context.project()?.session()?;
         let mut shell = Shell::new(
             session,

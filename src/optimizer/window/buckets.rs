@@ -59,14 +59,16 @@ struct Dealer {
 }
 
 impl Execution {
+    /// A run over all streams of `input`, or over `only` one that has every row of its keys.
     pub fn new(
         spec: Arc<Spec>,
         input: Arc<dyn ExecutionPlan>,
+        only: Option<usize>,
         count: usize,
         context: Arc<TaskContext>,
     ) -> Self {
         Self(
-            deal(spec, input, count, context)
+            deal(spec, input, only, count, context)
                 .map(|dealt| dealt.map(Arc::new).map_err(Arc::new))
                 .boxed()
                 .shared(),
@@ -97,6 +99,7 @@ impl fmt::Debug for Execution {
 async fn deal(
     spec: Arc<Spec>,
     input: Arc<dyn ExecutionPlan>,
+    only: Option<usize>,
     count: usize,
     context: Arc<TaskContext>,
 ) -> Result<Dealt> {
@@ -106,7 +109,10 @@ async fn deal(
         .with_can_spill(true)
         .register(context.memory_pool());
     let batch_rows = context.session_config().batch_size();
-    let streams = execute_stream_partitioned(input, Arc::clone(&context))?;
+    let streams = match only {
+        Some(stream) => vec![input.execute(stream, Arc::clone(&context))?],
+        None => execute_stream_partitioned(input, Arc::clone(&context))?,
+    };
     let dealers = streams.into_iter().map(|stream| {
         let dealer = Dealer {
             spec: Arc::clone(&spec),

@@ -7,38 +7,49 @@ use datafusion::common::Statistics;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{Distribution, EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, CardinalityEffect, EmissionType};
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties,
+    InputDistributionRequirements, Partitioning, PlanProperties,
 };
 use datafusion::prelude::SessionConfig;
 
 use super::{Call, Spec, buckets, sweep};
 
+/// LAG, LEAD, ranks and running aggregates over one window.
 #[derive(Debug)]
-pub(super) struct NeighbourExec {
-    spec: Arc<Spec>,
+pub struct NeighbourExec {
+    pub(super) spec: Arc<Spec>,
     input: Arc<dyn ExecutionPlan>,
-    way: Way,
+    pub(super) way: Way,
     properties: Arc<PlanProperties>,
     /// The execution that the output streams share.
     dealt: Mutex<Option<buckets::Execution>>,
 }
 
 #[derive(Debug, Clone, Copy)]
-enum Way {
+pub(super) enum Way {
     Sweep,
-    Buckets { count: usize, streams: usize },
+    Buckets {
+        count: usize,
+        streams: usize,
+    },
+    /// Buckets within each stream of an input that is shuffled by the key.
+    Shuffled {
+        count: usize,
+    },
 }
 
 impl NeighbourExec {
-    pub fn plan(
+    pub(super) fn plan(
         spec: Spec,
         input: &Arc<dyn ExecutionPlan>,
         config: &SessionConfig,
+        apart: bool,
     ) -> Result<Self> {
         let statistics =
             StatisticsContext::new().compute(input.as_ref(), &StatisticsArgs::new())?;
@@ -47,11 +58,17 @@ impl NeighbourExec {
             .get_value()
             .copied()
             .unwrap_or(usize::MAX);
+        let buckets = |rows: usize| (rows / config.batch_size() / 4).clamp(16, 256);
+        if apart {
+            let count = buckets(rows / config.target_partitions());
+            let way = Way::Shuffled { count };
+            return Ok(Self::new(Arc::new(spec), Arc::clone(input), way));
+        }
         let is_small = rows <= config.batch_size();
         if !is_small && let Some(ordered) = sweep::in_sweep_order(&spec, input)? {
             return Ok(Self::new(Arc::new(spec), ordered, Way::Sweep));
         }
-        let count = (rows / config.batch_size() / 4).clamp(16, 256);
+        let count = buckets(rows);
         let streams = if is_small {
             1
         } else {
@@ -64,10 +81,14 @@ impl NeighbourExec {
         ))
     }
 
-    fn new(spec: Arc<Spec>, input: Arc<dyn ExecutionPlan>, way: Way) -> Self {
+    pub(super) fn new(spec: Arc<Spec>, input: Arc<dyn ExecutionPlan>, way: Way) -> Self {
         let (streams, emission) = match way {
             Way::Sweep => (1, EmissionType::Incremental),
             Way::Buckets { streams, .. } => (streams, EmissionType::Final),
+            Way::Shuffled { .. } => (
+                input.output_partitioning().partition_count(),
+                EmissionType::Final,
+            ),
         };
         let equivalences = EquivalenceProperties::new(Arc::clone(&spec.schema));
         let properties = PlanProperties::new(
@@ -95,7 +116,7 @@ impl DisplayAs for NeighbourExec {
             Call::Shift(column, shift) => {
                 format!("Shift({}, {}, {})", name(column), shift.rows, shift.default)
             }
-            ranking => format!("{ranking:?}"),
+            other => format!("{other:?}"),
         });
         write!(
             f,
@@ -135,6 +156,17 @@ impl ExecutionPlan for NeighbourExec {
         vec![false]
     }
 
+    fn input_distribution_requirements(&self) -> InputDistributionRequirements {
+        let schema = self.input.schema();
+        let column = |at: &usize| Arc::new(Column::new(schema.field(*at).name(), *at)) as _;
+        InputDistributionRequirements::new(vec![match self.way {
+            Way::Shuffled { .. } => {
+                Distribution::KeyPartitioned(self.spec.key.iter().map(column).collect())
+            }
+            _ => Distribution::UnspecifiedDistribution,
+        }])
+    }
+
     fn apply_expressions(
         &self,
         _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
@@ -153,15 +185,24 @@ impl ExecutionPlan for NeighbourExec {
         )))
     }
 
-    fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        stream: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         let (spec, input) = (Arc::clone(&self.spec), Arc::clone(&self.input));
         let batches = match self.way {
             Way::Sweep => sweep::run(spec, input, context),
             Way::Buckets { count, .. } => {
                 let mut dealt = self.dealt.lock().unwrap_or_else(PoisonError::into_inner);
                 dealt
-                    .get_or_insert_with(|| buckets::Execution::new(spec, input, count, context))
+                    .get_or_insert_with(|| {
+                        buckets::Execution::new(spec, input, None, count, context)
+                    })
                     .stream()
+            }
+            Way::Shuffled { count } => {
+                buckets::Execution::new(spec, input, Some(stream), count, context).stream()
             }
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(

@@ -1,4 +1,4 @@
-//! Runs LAG, LEAD and the ranking functions over whole batches, and without a global sort.
+//! Runs LAG, LEAD, ranks and running aggregates over whole batches, and without a global sort.
 //!
 //! ```text
 //! before: BoundedWindowAggExec         after: NeighbourExec
@@ -11,6 +11,9 @@
 
 mod buckets;
 mod exec;
+mod fold;
+#[cfg(feature = "cluster")]
+mod shipping;
 mod sweep;
 mod values;
 
@@ -35,7 +38,8 @@ use datafusion::logical_expr::{
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 
-use self::exec::NeighbourExec;
+pub use self::exec::NeighbourExec;
+use self::fold::Fold;
 use super::Shift;
 use super::keys::is_plain;
 
@@ -57,6 +61,7 @@ enum Call {
     Rank,
     DenseRank,
     Shift(usize, Shift),
+    Fold(usize, Fold),
 }
 
 impl Spec {
@@ -78,8 +83,11 @@ impl Spec {
 }
 
 /// Plans as DataFusion does, but for the windows that we have an operator for.
-#[derive(Debug)]
-pub(super) struct WindowPlanner;
+#[derive(Debug, Clone, Copy)]
+pub(super) struct WindowPlanner {
+    /// Whether streams may run in different processes.
+    pub apart: bool,
+}
 
 #[async_trait]
 impl QueryPlanner for WindowPlanner {
@@ -99,7 +107,7 @@ impl QueryPlanner for WindowPlanner {
                 None => Transformed::no(step),
             })
         });
-        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self)]);
+        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(*self)]);
         planner.create_physical_plan(&plan?.data, session).await
     }
 }
@@ -122,6 +130,7 @@ impl ExtensionPlanner for WindowPlanner {
             node.spec.clone(),
             &inputs[0],
             session.config(),
+            self.apart,
         )?)))
     }
 }
@@ -166,7 +175,10 @@ impl Neighbours {
                     let default = default.cast_to(field.data_type())?;
                     Call::Shift(position(&function.params.args[0]), Shift { rows, default })
                 }
-                _ => return Ok(None),
+                _ => match Fold::of(&function, field.data_type()) {
+                    Some(fold) => Call::Fold(position(&function.params.args[0]), fold),
+                    None => return Ok(None),
+                },
             });
             frames.push((function.params.partition_by, function.params.order_by));
         }

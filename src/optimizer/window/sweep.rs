@@ -248,7 +248,7 @@ impl Pass {
         self.last.resize(self.keys.len(), 0);
         let order = rows.column(spec.order[0].0);
         let runs = match is_one_text(order) {
-            true => Vec::from([0..order.len()]),
+            true => Vec::from_iter(std::iter::once(0..order.len())),
             false => partition(&[Arc::clone(order)])?.ranges(),
         };
         for run in runs {

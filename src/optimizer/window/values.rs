@@ -11,6 +11,7 @@ use datafusion::arrow::array::{
 use datafusion::arrow::compute::{SortOptions, concat, take};
 use datafusion::error::Result;
 
+use super::fold::Frames;
 use super::{Call, Spec};
 use crate::optimizer::keys::KeyTable;
 
@@ -21,18 +22,25 @@ pub(super) fn evaluate(spec: &Spec, rows: &RecordBatch) -> Result<RecordBatch> {
     for range in starts.windows(2) {
         positions[range[0]..range[1]].sort_by(|a, b| compare(*a, *b));
     }
-    let keys = || {
-        starts
-            .windows(2)
-            .map(|range| &positions[range[0]..range[1]])
-    };
+    let keys = starts.windows(2).map(|at| &positions[at[0]..at[1]]);
+    let keys: Vec<_> = keys.collect();
 
-    let values = spec.calls.iter().map(|call| -> Result<ArrayRef> {
+    let calls = spec.calls.iter().zip(&spec.schema.fields()[spec.width..]);
+    let values = calls.map(|(call, field)| -> Result<ArrayRef> {
+        if let Call::Fold(column, fold) = call {
+            let frames = Frames {
+                keys: &keys,
+                compare: &compare,
+            };
+            return fold.evaluate(rows.column(*column), field.data_type(), &frames);
+        }
         if let Call::Shift(column, shift) = call {
             // The default stands behind the last row.
             let mut sources = vec![rows.num_rows() as u32; rows.num_rows()];
             let distance = shift.rows.unsigned_abs() as usize;
-            for (earlier, later) in keys().flat_map(|key| key.iter().zip(key.iter().skip(distance)))
+            for (earlier, later) in keys
+                .iter()
+                .flat_map(|key| key.iter().zip(key.iter().skip(distance)))
             {
                 let (to, from) = if shift.rows < 0 {
                     (later, earlier)
@@ -48,7 +56,7 @@ pub(super) fn evaluate(spec: &Spec, rows: &RecordBatch) -> Result<RecordBatch> {
             return Ok(take(&values, &UInt32Array::from(sources), None)?);
         }
         let mut ranks = vec![1; rows.num_rows()];
-        for (pair, number) in keys().flat_map(|key| key.windows(2).zip(2..)) {
+        for (pair, number) in keys.iter().flat_map(|key| key.windows(2).zip(2..)) {
             let before = ranks[pair[0] as usize];
             ranks[pair[1] as usize] = match call {
                 Call::RowNumber => number,

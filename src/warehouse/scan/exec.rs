@@ -38,10 +38,10 @@ const SMALL_TABLE: u64 = 2 << 20;
 /// Reads the files of some partitions of a table.
 #[derive(Debug)]
 pub struct ScanExec {
-    reading: Arc<Reading>,
+    pub(super) reading: Arc<Reading>,
     partitions: Arc<[Partition]>,
-    pieces: Arc<[PieceOf]>,
-    limit: Option<usize>,
+    pub(super) pieces: Arc<[PieceOf]>,
+    pub(super) limit: Option<usize>,
     threads: usize,
     properties: Arc<PlanProperties>,
     round: Mutex<Round>,
@@ -50,10 +50,10 @@ pub struct ScanExec {
 
 /// A byte range of a file, by its positions in [`ScanExec::partitions`].
 #[derive(Debug)]
-struct PieceOf {
-    partition: usize,
-    file: usize,
-    range: Range<u64>,
+pub(super) struct PieceOf {
+    pub partition: usize,
+    pub file: usize,
+    pub range: Range<u64>,
 }
 
 /// One execution of the plan: the next piece to hand out, and the streams that have begun.
@@ -86,7 +86,7 @@ impl ScanExec {
         )
     }
 
-    fn with_streams(
+    pub(super) fn with_streams(
         reading: Arc<Reading>,
         partitions: Arc<[Partition]>,
         limit: Option<usize>,
@@ -160,7 +160,7 @@ impl ScanExec {
         Self::with_streams(reading, partitions.into(), self.limit, self.threads, 1)
     }
 
-    fn streams(&self) -> usize {
+    pub(super) fn streams(&self) -> usize {
         self.properties.partitioning.partition_count()
     }
 

@@ -6,6 +6,8 @@
 mod exec;
 mod prune;
 mod read;
+#[cfg(feature = "cluster")]
+mod share;
 
 use std::sync::Arc;
 
@@ -20,8 +22,11 @@ use datafusion::physical_plan::ExecutionPlan;
 
 pub use self::exec::ScanExec;
 use self::read::Reading;
+#[cfg(feature = "cluster")]
+pub use self::share::Share;
 use super::{Partition, Table, Transaction};
 use crate::error::Result;
+use crate::types::Zone;
 
 /// A table as a query sees it.
 #[derive(Debug, Clone)]
@@ -30,6 +35,7 @@ pub struct TableScan {
     schema: SchemaRef,
     source: Source,
     strict: bool,
+    zone: Zone,
 }
 
 #[derive(Debug, Clone)]
@@ -40,21 +46,22 @@ enum Source {
 
 impl TableScan {
     /// The table as `transaction` has it when the physical plan is made.
-    pub fn new(transaction: Arc<Transaction>, table: Arc<Table>, strict: bool) -> Self {
-        Self::of(table, Source::Transaction(transaction), strict)
+    pub fn new(transaction: Arc<Transaction>, table: Arc<Table>, strict: bool, zone: Zone) -> Self {
+        Self::of(table, Source::Transaction(transaction), strict, zone)
     }
 
     /// The table as if it had only these files.
-    pub fn over(table: Arc<Table>, partitions: Vec<Partition>, strict: bool) -> Self {
-        Self::of(table, Source::Fixed(partitions.into()), strict)
+    pub fn over(table: Arc<Table>, partitions: Vec<Partition>, strict: bool, zone: Zone) -> Self {
+        Self::of(table, Source::Fixed(partitions.into()), strict, zone)
     }
 
-    fn of(table: Arc<Table>, source: Source, strict: bool) -> Self {
+    fn of(table: Arc<Table>, source: Source, strict: bool, zone: Zone) -> Self {
         Self {
             schema: table.schema(),
             table,
             source,
             strict,
+            zone,
         }
     }
 
@@ -75,6 +82,8 @@ impl TableScan {
                 let all = transaction.partition_specs(&self.table)?;
                 let specs: Vec<_> = all.iter().collect();
                 let kept = prune::select(&self.table, &specs, filters, self.strict)?;
+                let wanted: Vec<_> = kept.iter().map(|&at| specs[at]).collect();
+                transaction.list_ahead(&self.table, &wanted)?;
                 let list = |at: usize| {
                     Ok(Partition {
                         files: transaction.files(&self.table, &all[at])?,
@@ -146,6 +155,7 @@ impl TableProvider for TableScan {
             projection.cloned().unwrap_or_else(every_column),
             predicate,
             self.strict,
+            self.zone,
             state.config().batch_size(),
         )?;
         let partitions = self.partitions(filters).await?;

@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 
 use super::prune;
 use crate::error::{Error, Result};
-use crate::types::PartitionSpec;
+use crate::types::{PartitionSpec, Zone};
 use crate::warehouse::formats::{Batches, Piece, ReadRequest};
 use crate::warehouse::{DataFile, Table};
 
@@ -46,6 +46,7 @@ impl Reading {
         projection: Vec<usize>,
         predicate: Option<Arc<dyn PhysicalExpr>>,
         strict: bool,
+        zone: Zone,
         batch_rows: usize,
     ) -> Result<Self> {
         let whole = table.schema();
@@ -60,6 +61,7 @@ impl Reading {
                 table,
                 predicate,
                 strict,
+                zone,
                 batch_rows,
             }),
         })
@@ -76,7 +78,7 @@ impl Reading {
         let piece = Piece {
             store: context.runtime_env().object_store(&file.store)?,
             path: file.path.clone(),
-            shown: file.local_path().display().to_string(),
+            shown: file.place().display().to_string(),
             size: file.size,
             own: file.rows.is_some(),
             range,

@@ -16,8 +16,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use futures::future::try_join_all;
 use serde_json::Value;
@@ -40,7 +40,17 @@ pub trait Layout: Send + Sync {
 
     /// A noter for one new file.
     fn noter(&self) -> Box<dyn Noter>;
+
+    /// What a [`Revive`] in another process needs to make the same layout.
+    #[cfg(feature = "cluster")]
+    fn describe(&self) -> Result<Value> {
+        Err(Error::Data("this layout stays in its process".to_owned()))
+    }
 }
+
+/// Makes a layout of its [description](Layout::describe).
+#[cfg(feature = "cluster")]
+pub type Revive = fn(&Value) -> Result<Arc<dyn Layout>>;
 
 /// Sees every row of one file, and makes the file's note.
 pub trait Noter: Send {
@@ -79,15 +89,28 @@ pub async fn write_rows(
     layout: Option<Arc<dyn Layout>>,
     strict: bool,
 ) -> Result<Vec<Partition>> {
+    let streams = execute_stream_partitioned(plan, Arc::clone(&ctx))?;
+    write_streams(txn.stage()?, table, fixed, streams, &ctx, layout, strict).await
+}
+
+/// The same for `streams` that have been started, with their files in `stage`.
+pub async fn write_streams(
+    stage: Stage,
+    table: &Arc<Table>,
+    fixed: &PartitionSpec,
+    streams: Vec<SendableRecordBatchStream>,
+    ctx: &TaskContext,
+    layout: Option<Arc<dyn Layout>>,
+    strict: bool,
+) -> Result<Vec<Partition>> {
     const MIB: usize = 1 << 20;
     let memory = match ctx.memory_pool().memory_limit() {
         MemoryLimit::Finite(bytes) => bytes,
         _ => usize::MAX,
     };
-    let streams = execute_stream_partitioned(plan, ctx)?;
     let threads = tokio::runtime::Handle::current().metrics().num_workers();
     let destination = Arc::new(Destination {
-        stage: txn.stage()?,
+        stage,
         table: table.clone(),
         fixed: fixed.clone(),
         layout,

@@ -105,7 +105,7 @@ async fn rows_keep_their_order_in_one_file_for_each_partition_and_group() {
         let belongs = |n: &i32| part(*n) == wanted && *n as u32 % 2 == parity;
         let expected: Vec<i32> = (0..60_000).filter(belongs).collect();
         assert_eq!(files.len(), 1);
-        let file = std::fs::File::open(files[0].local_path()).unwrap();
+        let file = std::fs::File::open(files[0].place()).unwrap();
         let reader = ParquetRecordBatchReaderBuilder::try_new(file).unwrap();
         assert!(
             reader.metadata().num_row_groups() > 1,
