@@ -71,12 +71,15 @@ impl Project {
             match run(pipeline).all_days(pipelines.len() == 1).await {
                 Ok(stop) => stops.extend(stop.map(|stop| (pipeline, stop))),
                 Err(error) => {
+                    // A rollback would take back a dry run's days, which later pipelines read.
+                    if !options.dry_run && txn.rollback().is_err() {
+                        // The store is out of reach, and only this error says what was committed.
+                        return Err(error);
+                    }
                     stops.push((pipeline, error));
-                    // That would take back the days of earlier pipelines, which later ones read.
                     if options.dry_run {
                         break;
                     }
-                    txn.rollback()?;
                 }
             }
         }
