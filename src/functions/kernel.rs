@@ -171,7 +171,7 @@ pub(super) struct Kernel {
     /// A hash of the arguments that it was built with, which tells abridged names apart.
     digest: u64,
     pub ty: DataType,
-    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
+    #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
     pub origin: Option<Origin>,
     signature: Signature,
     run: Box<Run>,

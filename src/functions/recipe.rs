@@ -3,7 +3,7 @@
 //! A kernel is a closure, which cannot be sent. But a builder sees only its arguments' types and
 //! constants, so the same call over stand-in columns makes the same kernels in the same order.
 //! Every builder runs within [`Recipe::follow`], and a kernel notes the recipe that is being followed.
-#![cfg_attr(not(feature = "cluster"), expect(dead_code))]
+#![cfg_attr(not(feature = "cluster"), allow(dead_code))]
 
 use std::cell::RefCell;
 use std::sync::Arc;

@@ -41,7 +41,8 @@ pub(super) enum Failure {
 
 impl From<DataFusionError> for Failure {
     fn from(error: DataFusionError) -> Self {
-        let is_shuffle = format!("{error:?}").contains("FetchFailed(");
+        // Only Ballista's words are left of an error that has passed through one of our operators.
+        let is_shuffle = error.to_string().contains("Shuffle fetch partition error");
         match Error::from(error) {
             error if is_shuffle => Self::Shuffle(error.to_string()),
             Error::Memory(message) => Self::Memory(message),
