@@ -190,14 +190,15 @@ fn line(text: &str) {
 /// `text` with a star for each byte of a secret that a URL or a Hadoop setting holds.
 fn masked(text: &str) -> String {
     const SECRET: &str = r#"(?ix)
-        (?: s3[an]?|https? ):// ( [^\s/@:'"]+ : [^\s@'"]* ) @
-        | fs\.s3[an]?\.[\w.]*(?: key|token )\w* \s*=\s* ( [^\s;'"\\]+ )"#;
+        s3[an]?:// ( [^\s/@:'"]+ : [^\s@'"]* ) @
+        | :// ( [^\s/@:'"]+ : [^\s/@'"]* ) @
+        | fs\.s3[an]?\.[\w.]*(?: key|token )\w* ['"]? \s*=\s* ['"]? ( [^\s;'"\\]+ )"#;
     let mut text = text.to_owned();
     // Most lines are spared the compiling of the expression.
     let is_suspect = text.contains('@') || text.contains("fs.s3");
     if let Some(Ok(secret)) = is_suspect.then(|| regex::Regex::new(SECRET)) {
         let found = secret.captures_iter(&text);
-        let parts = found.filter_map(|found| found.get(1).or(found.get(2)));
+        let parts = found.filter_map(|found| found.iter().skip(1).flatten().next());
         for range in Vec::from_iter(parts.map(|part| part.range())) {
             text.replace_range(range.clone(), &"*".repeat(range.len()));
         }

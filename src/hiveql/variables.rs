@@ -55,18 +55,46 @@ pub(super) struct Expansion {
     pub substitutions: Vec<Substitution>,
 }
 
+/// Refuses a setting that would otherwise be ignored although it is meant to change the result.
+fn check_setting(name: &str, value: &str) -> Result<()> {
+    const SWITCHES: [&str; 2] = [STRICT, "lalian.optimize"];
+    const NUMBERS: [&str; 2] = ["lalian.batch.rows", "lalian.cluster.partitions"];
+    /// Those of Hive's that lalian follows only at their defaults.
+    const FIXED: [(&str, &str); 4] = [
+        (
+            "hive.exec.default.partition.name",
+            crate::types::DEFAULT_PARTITION,
+        ),
+        ("hive.variable.substitute", "true"),
+        ("hive.lazysimple.extended_boolean_literal", "false"),
+        ("parquet.column.index.access", "false"),
+    ];
+    let differs =
+        |(known, usual): &(&str, &str)| *known == name && !usual.eq_ignore_ascii_case(value);
+    if SWITCHES.contains(&name) && boolean(value).is_none() {
+        Err(Error::invalid(format!(
+            "{name} is true or false, not `{value}`"
+        )))
+    } else if name.starts_with("lalian.") && !SWITCHES.contains(&name) && !NUMBERS.contains(&name) {
+        let error = Error::invalid(format!("there is no setting {name}"));
+        Err(error.suggest(name, SWITCHES.iter().chain(&NUMBERS)))
+    } else if FIXED.iter().any(differs) {
+        Err(Error::unsupported(format!("{name}={value}")))
+    } else {
+        Ok(())
+    }
+}
+
 impl Variables {
     /// Runs `SET key=value`. A key without `hivevar:` or `system:` is a setting.
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
         let (values, name) = match Namespace::of(key, Namespace::Conf) {
             (Namespace::Env, _) => return Err(Error::invalid("env: variables cannot be set")),
-            (Namespace::Conf, STRICT) if boolean(value).is_none() => {
-                return Err(Error::invalid(format!(
-                    "{STRICT} is true or false, not `{value}`"
-                )));
-            }
             (Namespace::Var, name) => (&mut self.hivevar, name),
-            (Namespace::Conf, name) => (&mut self.hiveconf, name),
+            (Namespace::Conf, name) => {
+                check_setting(name, value)?;
+                (&mut self.hiveconf, name)
+            }
             (Namespace::System, name) => (&mut self.system, name),
         };
         values.insert(name.to_owned(), value.to_owned());

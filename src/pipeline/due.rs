@@ -127,9 +127,8 @@ impl<'a> Calendar<'a> {
             .into_iter()
             .chain(span.map(|span| span.first))
             .min();
-        // No source has even begun to deliver it, so a scheduler would retry for ever.
         if let Some(first) = first.filter(|first| day < *first) {
-            return Some(Error::Usage(format!(
+            return Some(Error::Later(format!(
                 "{name}: --through names {day}, which is before the first source day, {first}. \
                  Name that day or a later one, or deliver the files of {day} first."
             )));

@@ -17,7 +17,6 @@ mod config;
 mod day;
 mod due;
 mod event;
-mod history;
 mod inspect;
 mod ledger;
 mod overrule;

@@ -56,6 +56,9 @@ impl Run<'_> {
         };
         match latest {
             None => return refuse("it has no rows. Run without --adopt to build it.".into()),
+            Some(latest) if day > self.project.today().max(latest) => {
+                return refuse("that day is in the future.".into());
+            }
             Some(latest) if latest > day && day_partition.is_some() => {
                 return refuse(format!("it has a later partition. Use `--adopt {latest}`."));
             }

@@ -340,9 +340,12 @@ fn list_day(
         let below = PartitionSpec::new(spec.pairs().iter().skip(1).cloned()).to_path();
         let (data, others) = (txn.files(table, spec)?, txn.hidden_entries(table, spec)?);
         // Where Hive leaves an empty file for a day without rows, lalian leaves none.
-        is_committed |= data.is_empty() && txn.seal(table, spec)?.is_some();
+        let is_ours = txn.seal(table, spec)?.is_some();
+        is_committed |= data.is_empty() && is_ours;
         let mut names = others.iter().chain(data.iter().map(|file| &file.name));
-        all_marked &= names.any(|name| Some(name.as_str()) == marker);
+        // What lalian has committed is whole, and an overwrite takes the marker away.
+        all_marked &=
+            (is_ours && marker.is_some()) || names.any(|name| Some(name.as_str()) == marker);
         hidden.extend(others);
         files.extend(data.into_iter().map(|file| match below.as_str() {
             "" => (file.name.clone(), file),

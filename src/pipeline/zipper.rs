@@ -146,11 +146,11 @@ impl Pipeline {
 impl Zipper {
     /// The partitions that hold the history as it was known on `day`, the last that was built.
     pub fn history(&self, transaction: &Transaction, day: Day) -> Result<Vec<Partition>> {
-        let specs = transaction
-            .partition_specs(&self.table)?
-            .into_iter()
-            .filter(|spec| self.is_of_day(spec, day));
+        let mut specs = transaction.partition_specs(&self.table)?;
+        specs.retain(|spec| self.is_of_day(spec, day));
+        transaction.list_ahead(&self.table, &Vec::from_iter(&specs))?;
         specs
+            .into_iter()
             .map(|spec| {
                 Ok(Partition {
                     files: transaction.files(&self.table, &spec)?,

@@ -251,7 +251,9 @@ impl Session {
                 Err(Error::Later(_)) => notify.take().into_iter().for_each(|notify| notify()),
                 done => return done,
             }
-            tokio::time::sleep(Duration::from_millis(20)).await;
+            // Asking a server costs three requests.
+            let pause = if self.warehouse.is_remote() { 1000 } else { 20 };
+            tokio::time::sleep(Duration::from_millis(pause)).await;
         }
     }
 

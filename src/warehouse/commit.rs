@@ -12,7 +12,7 @@ use super::snapshot::Snapshot;
 use super::state::Id;
 use super::transaction::{Access, Draft};
 use super::version::Version;
-use super::{Locations, Lock, Stage, disk, garbage, locked, publish, remote};
+use super::{Locations, Lock, Stage, disk, garbage, is_remote, locked, publish, remote};
 use crate::error::{Error, Result};
 
 pub(super) fn commit(draft: &mut Draft) -> Result<()> {
@@ -67,7 +67,12 @@ fn write_manifest(draft: &Draft) -> Result<()> {
         .iter_mut()
         .filter(|(_, step)| step.action != Action::Create)
     {
-        let before = draft.snapshot.contents(dir);
+        let (place, before) = (draft.locations().path(dir), draft.snapshot.contents(dir));
+        if is_remote(&place) {
+            // There a directory is published by listing it.
+            before.as_ref().map_err(Error::clone)?;
+            remote::publish::check_names(&place, &draft.contents(dir)?.files)?;
+        }
         step.foreign =
             !before.is_ok_and(|before| before.version.is_some() || before.files.is_empty());
     }

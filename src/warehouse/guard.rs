@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::listing::real;
 use super::locations::Dir;
+use super::remote::split;
 use super::transaction::Draft;
 use super::{Table, Transaction};
 use crate::error::{Error, Result};
@@ -78,7 +79,9 @@ impl Draft {
         if real(locations.project()).starts_with(path) {
             return refuse("contains the project");
         }
-        if state.starts_with(path) || path.starts_with(&state) {
+        // One HDFS goes by several names, so there only the paths are compared.
+        let (ours, theirs) = (without_name_node(&state), without_name_node(path));
+        if ours.starts_with(&theirs) || theirs.starts_with(&ours) {
             return refuse("contains lalian's own state");
         }
         if path.starts_with(&sql) {
@@ -118,6 +121,13 @@ impl Draft {
                     .ok()?,
             ))
         })
+    }
+}
+
+fn without_name_node(place: &Path) -> PathBuf {
+    match split(place).filter(|_| place.starts_with("hdfs:")) {
+        Some((_, key)) => Path::new("hdfs:").join(key),
+        None => place.to_owned(),
     }
 }
 

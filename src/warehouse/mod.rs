@@ -74,6 +74,11 @@ impl Warehouse {
         }
     }
 
+    /// Whether its state is on HDFS or S3.
+    pub fn is_remote(&self) -> bool {
+        self.locations.state().is_remote()
+    }
+
     /// The last committed state, whose files stay until the transaction is dropped.
     ///
     /// It needs no write access and waits for nobody. It can change only temporary tables.

@@ -145,6 +145,10 @@ impl Snapshot {
                 if concerns && step.foreign && step.action == Action::Remove {
                     return Err(self.overtaken(dir));
                 }
+                // Between two renames it is missing; a look at it will say that it was overtaken.
+                if step.foreign && root.contains(dir) && dir.below(root).count() == depth {
+                    found.insert(dir.clone());
+                }
             }
             let ours = |dir: &Dir| steps.get(dir).is_none_or(|step| !step.foreign);
             found.retain(|dir| !ours(dir) || deciding(steps, dir).is_none());

@@ -49,8 +49,8 @@ struct Directory {
     spool: Option<TempDir>,
     /// The generation that the transaction will commit, which makes later files sort later.
     generation: u64,
-    /// Keeps its files' names apart from those of others who write for that generation.
-    suffix: String,
+    /// Keeps its files' names apart from those of every other stage.
+    suffix: u64,
     /// Whether it goes with this value, and not with a stage around it.
     is_owned: bool,
     count: AtomicU32,
@@ -89,10 +89,7 @@ impl Stage {
             (path, None)
         };
         Ok(Self(Arc::new(Directory {
-            suffix: match is_owned && spool.is_none() {
-                true => String::new(),
-                false => format!("-{:012x}", rand::random::<u64>() >> 16),
-            },
+            suffix: rand::random::<u64>() >> 16,
             path,
             spool,
             generation,
@@ -112,7 +109,7 @@ impl Stage {
             ..
         } = &*self.0;
         let name = format!(
-            "part-{generation:06}-{:06}{suffix}.{extension}",
+            "part-{generation:06}-{:06}-{suffix:012x}.{extension}",
             self.next()
         );
         let path = spool.as_ref().map_or(&**path, TempDir::path).join(&name);

@@ -21,6 +21,8 @@ impl Id {
 
     /// The owner of the entry `name` of `_lalian/data/` or `_lalian/work/`.
     pub fn of_entry(name: &str) -> Self {
+        // HDFS has a file as `.NAME.tmp.N` while it is written.
+        let name = name.trim_start_matches('.');
         Self(name.split('.').next().unwrap_or(name).to_owned())
     }
 

@@ -281,7 +281,8 @@ fn a_commit_that_was_not_published_is_seen_and_then_completed() {
 
 #[test]
 fn what_others_do_to_a_published_directory_is_the_truth() {
-    let changes: [(fn(&Path), &str); 4] = [
+    type Change = fn(&Path);
+    let changes: [(Change, &str); 4] = [
         (
             |file| fs::write(file.with_file_name("z"), "+").unwrap(),
             "ours+",

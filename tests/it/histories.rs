@@ -143,20 +143,19 @@ fn export() {
 }
 
 #[test]
-fn a_day_before_the_first_is_not_waited_for() {
+fn a_day_before_the_first_is_named_as_such() {
     let zipper = Zipper::new(LEFT_JOIN, &[]);
     let through = |day| zipper.run(&["--through", &d(day)]);
     through(1).exits(75);
     zipper.deliver(3, "1:C");
     through(1)
-        .exits(2)
+        .exits(75)
         .says(&format!("first source day, {}", d(3)));
     through(3).ok();
     zipper.deliver(4, "1:D").expire(3);
     through(2)
-        .exits(2)
+        .exits(75)
         .says(&format!("first source day, {}", d(3)));
-    // A day that has begun to arrive is worth waiting for.
     zipper.deliver_as(2, "rows._COPYING_", "1:B");
     through(2).exits(75);
 }

@@ -14,6 +14,7 @@ mod hazards;
 mod histories;
 mod hiveql;
 mod incremental;
+mod mistakes;
 mod output;
 mod questions;
 mod repairs;

@@ -6,7 +6,7 @@ use rand::{RngExt, SeedableRng};
 use crate::support::Sandbox;
 
 /// Each shows only what ties leave determined: rows that tie trade their values among themselves.
-const QUERIES: [&str; 11] = [
+const QUERIES: [&str; 15] = [
     "k, dt, lag(date_add(dt, -1), 1, '9999-12-31') over (partition by k order by dt desc) from t",
     "k, dt, lead(dt) over (partition by k order by dt), lead(year(dt), 1, 0) over (partition by k order by dt) from t where n <> 1",
     "k, n, dt, lag(dt) over (partition by k, n order by dt) from t",
@@ -17,6 +17,10 @@ const QUERIES: [&str; 11] = [
     "k, id, lead(v, 1, k) over (partition by upper(k) order by id), sum(n) over (partition by k) from t",
     "k, id from (select k, id, row_number() over (partition by k order by n, id) r from t) x where r = 2",
     "id, concat(upper(v), '!'), if(n > 0, length(k), datediff(dt, '2024-01-01')) from t where nvl(substr(v, 1, 1), 'a') < 'c'",
+    "id, sum(n) over w, count(v) over w, count(*) over w, min(v) over w, max(n) over w from t window w as (partition by k order by n, dt desc)",
+    "id, sum(n / 4) over w, sum(cast(n as decimal(5,2))) over w, avg(cast(n as decimal(5,2))) over w, max(v) over w from t window w as (partition by k)",
+    "id, first_value(v) over w, first_value(v, true) over w, last_value(n) over w, last_value(n, true) over w, sum(n) over w from t window w as (partition by k order by id rows unbounded preceding)",
+    "id, last_value(v, true) over w, min(dt) over w, sum(n) over (partition by k order by id rows 1 preceding) from t window w as (partition by k order by id rows between unbounded preceding and unbounded following)",
     "id, coalesce(v, cast(to_date(dt) as timestamp), 'none') from t",
 ];
 

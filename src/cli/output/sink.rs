@@ -86,6 +86,10 @@ impl Sink {
     }
 
     pub fn finish(self) -> Result<()> {
+        // Else a power cut could leave neither the old contents nor the new.
+        if self.draft.is_some() && self.path.exists() {
+            (self.file.sync_all()).map_err(Error::io("write", &self.path))?;
+        }
         let moved = self.draft.map_or(Ok(()), |draft| draft.persist(&self.path));
         moved.map_err(Error::io("write", &self.path))
     }

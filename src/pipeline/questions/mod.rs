@@ -7,6 +7,7 @@
 
 mod diff;
 mod history;
+mod published;
 
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, TryStreamExt, stream};
 
 pub use self::history::{Span, Versions};
-use super::history::History;
+use self::published::History;
 use super::zipper::Zipper;
 use super::{Pipeline, Project};
 use crate::error::{Error, Result};

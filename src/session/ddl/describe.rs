@@ -59,7 +59,11 @@ pub(super) fn padded(text: &str) -> String {
 }
 
 pub(super) fn url(path: &Path) -> String {
-    let scheme = if crate::warehouse::is_remote(path) { "" } else { "file:" };
+    let scheme = if crate::warehouse::is_remote(path) {
+        ""
+    } else {
+        "file:"
+    };
     format!("{scheme}{}", path.display())
 }
 

@@ -265,7 +265,9 @@ pub(super) fn check(
     unlisted.retain(|spec| !listed.contains(spec));
     let mut missing = Vec::new();
     for spec in listed {
-        if txn.files(table, &spec)?.is_empty() && !crate::warehouse::listing::is_dir(&txn.directory(table, &spec)?)? {
+        if txn.files(table, &spec)?.is_empty()
+            && !crate::warehouse::listing::is_dir(&txn.directory(table, &spec)?)?
+        {
             missing.push(spec);
         }
     }

@@ -223,7 +223,7 @@ pub fn exchange(ready: &Path, target: &Path) -> Result<()> {
 /// Removes a file, a symbolic link or a whole directory, if there is one.
 pub fn remove(path: &Path) -> Result<()> {
     if is_remote(path) {
-        return on_server("remove", path, |object| object.remove());
+        return on_server("remove", path, |object| object.remove(|| Ok(())));
     }
     let Ok(found) = fs::symlink_metadata(path) else {
         return Ok(());

@@ -83,6 +83,19 @@ pub struct ReadRequest {
     pub batch_rows: usize,
 }
 
+impl ReadRequest {
+    /// Refuses a file that `has` none of the table's columns, which would give rows of NULLs.
+    fn check_fits(&self, has: impl Fn(usize) -> bool) -> Result<()> {
+        if self.strict && !(0..self.table.columns.len()).any(has) {
+            return Err(crate::Error::Data(format!(
+                "it has none of the columns of {}; declare them by the names that the file has",
+                self.table.name
+            )));
+        }
+        Ok(())
+    }
+}
+
 /// The rows of a piece, in order. Nothing is read until the stream is polled.
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 

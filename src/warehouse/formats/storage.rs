@@ -120,6 +120,10 @@ impl Format {
         };
         let mut properties = storage.serde_properties.clone();
         properties.extend(table_properties.clone());
+        let by_position = properties.get("parquet.column.index.access");
+        if by_position.is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+            return Err(Error::unsupported("parquet.column.index.access=true"));
+        }
         let (format, wanted) = match serde {
             DELIMITED_SERDE => (Self::Text(TextOptions::new(&properties)?), TEXT),
             CSV_SERDE => (Self::OpenCsv(CsvOptions::new(&properties)?), TEXT),

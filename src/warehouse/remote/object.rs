@@ -10,12 +10,13 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
+use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use hdfs_native::client::FileStatus;
 use hdfs_native::{Client, HdfsError};
 use object_store::buffered::BufWriter;
 use object_store::path::Path as Key;
-use object_store::{ObjectMeta, ObjectStoreExt, PutMode};
+use object_store::{GetOptions, ObjectMeta, ObjectStoreExt, PutMode};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 
@@ -186,15 +187,34 @@ impl Object {
         call(hdfs.set_permission(&path, model.permission.into()))
     }
 
-    /// Removes the file or the whole directory, if there is one.
-    pub fn remove(&self) -> io::Result<()> {
+    /// Fails if a sticky `parent` keeps this user from renaming this on HDFS, as it does for all but
+    /// the owners of either. Only they can set permissions, so setting the same ones tells.
+    pub fn check_movable(&self, parent: &Self) -> io::Result<()> {
+        let hdfs = self.hdfs()?;
+        let mode = |object: &Self| {
+            Ok::<_, io::Error>(call(hdfs.get_file_info(&object.path()))?.permission)
+        };
+        let owns = |object: &Self| call(hdfs.set_permission(&object.path(), mode(object)?.into()));
+        match mode(parent)? & 0o1000 {
+            0 => Ok(()),
+            _ => owns(self).or_else(|_| owns(parent)),
+        }
+    }
+
+    /// Removes the file or the whole directory, if there is one. On S3, `confirm` is asked between
+    /// listing the files and removing them.
+    pub fn remove(&self, confirm: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         if let Some(hdfs) = &self.server.hdfs {
             return call(hdfs.delete(&self.path(), true)).map(drop);
         }
         let below: Vec<_> = call(self.server.store.list(Some(&self.key)).try_collect())?;
+        confirm()?;
         self.delete(below.iter().map(|file| file.location.clone()).collect())?;
         for file in below.iter().filter(|file| file.size == 0) {
             self.remove_marker(&file.location)?;
+        }
+        if self.key.as_ref().is_empty() {
+            return Ok(());
         }
         unless_missing(call(self.server.store.delete(&self.key))).map(drop)
     }
@@ -230,12 +250,27 @@ impl Object {
         Ok(())
     }
 
-    async fn pieces(&self) -> io::Result<impl Stream<Item = io::Result<Bytes>> + Unpin> {
+    async fn pieces(&self) -> io::Result<BoxStream<'_, io::Result<Bytes>>> {
         let got = answer(self.server.store.get(&self.key)).await?;
-        Ok(got
-            .map_err(Cause::into_io)?
-            .into_stream()
-            .map_err(Cause::into_io))
+        let got = got.map_err(Cause::into_io)?;
+        let (size, etag) = (got.meta.size, got.meta.e_tag.clone());
+        if self.has_directories() || size <= PART as u64 {
+            return Ok(got.into_stream().map_err(Cause::into_io).boxed());
+        }
+        // The time that a request to S3 may take includes its whole answer.
+        let parts = stream::iter((0..size).step_by(PART)).then(move |start| {
+            let options = GetOptions::new().with_if_match(etag.clone());
+            let options = options.with_range(Some(start..size.min(start + PART as u64)));
+            async {
+                self.server
+                    .store
+                    .get_opts(&self.key, options)
+                    .await?
+                    .bytes()
+                    .await
+            }
+        });
+        Ok(parts.map_err(Cause::into_io).boxed())
     }
 
     async fn fill<S: Stream<Item = io::Result<Bytes>> + Unpin>(

@@ -52,7 +52,28 @@ pub fn check_possible(
             Err(error) => return Err(error),
         }
     }
+    if object.has_directories() && listing::is_dir(target)? {
+        probe(target)?;
+        if action != Action::Extend {
+            let movable = Object::at(parent).and_then(|parent| object.check_movable(&parent));
+            movable.map_err(Error::io("replace", target))?;
+        }
+    }
     Ok(())
+}
+
+/// Refuses `files` whose names `target`, if it is on HDFS, could not hold.
+pub fn check_names(target: &Path, files: &[DataFile]) -> Result<()> {
+    // A file is written as `.NAME.tmp.N` first, and no name may pass 255 bytes.
+    let is_unfit = |name: &str| name.contains(':') || name.split('/').any(|part| part.len() > 240);
+    let unfit = files.iter().find(|file| is_unfit(&file.name));
+    match unfit.filter(|_| target.starts_with("hdfs:")) {
+        Some(file) => Err(Error::Data(format!(
+            "HDFS cannot hold a file called {}, for its colon or its length; rename it",
+            file.name
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// Takes `step` on `target`, whose version has `files`.
@@ -61,11 +82,24 @@ pub fn publish(target: &Path, step: Step, files: &[DataFile], lock: &Lock) -> Re
     match (step.action, object.has_directories()) {
         (Action::Create, _) => disk::create_dirs(target),
         (Action::Replace | Action::Remove, true) => swap(target, step.action, files, lock),
-        (Action::Remove, false) => lock.check().and_then(|()| disk::remove(target)),
+        (Action::Remove, false) => disk::on_server("remove", target, |object| {
+            object.remove(|| lock.check().map_err(std::io::Error::other))
+        }),
         (Action::Extend, true) => {
             disk::create_dirs(target)?;
-            let there = Listing::of(target)?.files.into_iter();
-            let sizes = there.map(|file| (file.name, file.size)).collect();
+            let Listing {
+                files: there,
+                mut hidden,
+            } = Listing::of(target)?;
+            // What a killed attempt had begun to write.
+            hidden.retain(|name| {
+                let begun = name
+                    .strip_prefix('.')
+                    .and_then(|name| name.rsplit_once(".tmp."));
+                begun.is_some_and(|(name, _)| files.iter().any(|file| file.name == name))
+            });
+            disk::remove_files(target, &hidden)?;
+            let sizes = sizes_of(there);
             copy_in(target, files, |file| has(&sizes, file), lock)
         }
         (Action::Extend | Action::Replace, false) => {
@@ -74,6 +108,13 @@ pub fn publish(target: &Path, step: Step, files: &[DataFile], lock: &Lock) -> Re
             update(target, step, files, sizes.collect(), lock)
         }
     }
+}
+
+fn sizes_of(files: Vec<DataFile>) -> HashMap<String, u64> {
+    files
+        .into_iter()
+        .map(|file| (file.name, file.size))
+        .collect()
 }
 
 fn has(sizes: &HashMap<String, u64>, file: &DataFile) -> bool {
@@ -134,9 +175,12 @@ fn update(
 /// On HDFS: renames the old directory away, and for [`Action::Replace`] a new one into its place.
 fn swap(target: &Path, action: Action, files: &[DataFile], lock: &Lock) -> Result<()> {
     let name = target.file_name().unwrap_or_default().as_encoded_bytes();
-    let attempts = target.with_file_name(format!(".lalian-{:016x}", xxh3_64(name)));
+    let name = format!(".lalian-{:016x}", xxh3_64(name));
+    let attempts = target.with_file_name(&name);
     lock.check()?;
-    disk::remove(&attempts)?;
+    // An old directory may hold something that this user cannot remove.
+    let aside = attempts.with_added_extension(Id::fresh(0).as_str());
+    disk::remove(&attempts).or_else(|_| disk::rename(&attempts, &aside))?;
     let was_dir = listing::is_dir(target)?;
     let exists = was_dir || listing::is_file(target)?;
     if action == Action::Remove && !exists {
@@ -149,6 +193,13 @@ fn swap(target: &Path, action: Action, files: &[DataFile], lock: &Lock) -> Resul
         disk::on_server("chmod", &new, |new| new.copy_access(&Object::at(target)?))?;
     }
     copy_in(&new, files, |_| false, lock)?;
+    let sizes = sizes_of(Listing::of(&new)?.files);
+    if !files.iter().all(|file| has(&sizes, file)) {
+        return Err(Error::Data(format!(
+            "files were removed from {} meanwhile",
+            new.display()
+        )));
+    }
     lock.check()?;
     if exists {
         disk::rename(target, &attempt.join("old"))?;
@@ -156,5 +207,9 @@ fn swap(target: &Path, action: Action, files: &[DataFile], lock: &Lock) -> Resul
     if action == Action::Replace {
         disk::rename(&new, target)?;
     }
-    disk::remove(&attempts)
+    // Only this attempt's own directory goes whole, in case another has begun since.
+    if disk::remove(&attempt).is_ok() {
+        let _ = disk::remove_files(target.parent().unwrap_or(target), &[name]);
+    }
+    Ok(())
 }

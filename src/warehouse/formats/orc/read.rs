@@ -104,6 +104,7 @@ async fn open(
         return Err(Error::Data(cause.into()));
     }
     let table = &request.table;
+    request.check_fits(|position| find(root.children(), &table.columns, position).is_some())?;
     let found = (request.projection.iter())
         .map(|&position| find(root.children(), &table.columns, position))
         .collect::<Vec<_>>();

@@ -37,6 +37,7 @@ async fn open(
     let range = piece.range.clone();
     let last_byte = piece.size.saturating_sub(1);
     let file = Arc::new(File::open(piece, request.zone).await?);
+    request.check_fits(|position| file.find(&request.table.columns[position]).is_some())?;
     let begins_here = |group: &usize| {
         let first = file.metadata.row_group(*group).columns().first();
         first.is_some_and(|chunk| range.contains(&byte_range(chunk).start.min(last_byte)))

@@ -1,10 +1,10 @@
 //! What a question about a zipper table needs to know of it.
 
-use super::Pipeline;
-use super::ledger::Head;
-use super::target::Target;
-use super::zipper::Zipper;
 use crate::error::{Error, Result, nearest};
+use crate::pipeline::Pipeline;
+use crate::pipeline::ledger::Head;
+use crate::pipeline::target::Target;
+use crate::pipeline::zipper::Zipper;
 use crate::types::{Day, TableName};
 use crate::warehouse::Transaction;
 
