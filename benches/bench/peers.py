@@ -38,10 +38,12 @@ def duck_in_place(load: Workload, history: Path, today: str, output: Path) -> fl
     pristine, database = history.with_suffix(".duckdb"), output.with_suffix(".duckdb")
     if not pristine.exists():
         with duckdb.connect(pristine) as connection:
+            connection.execute("SET enable_progress_bar = false")
             connection.execute(f"CREATE TABLE history AS FROM {quote(history)} ORDER BY start_date")
     shutil.copy(pristine, database)
     on = " AND ".join(f"history.{name} = today.{name}" for name in load.key)
     with duckdb.connect(database) as connection:
+        connection.execute("SET enable_progress_bar = false")
         began = time.perf_counter()
         connection.execute(
             f"""BEGIN; CREATE TEMP TABLE today AS FROM {today};

@@ -22,11 +22,10 @@ def run_days(bench: Bench, load: Workload, name: str, warehouse: str | None = No
         settings = project.root / "lalian.toml"
         text = settings.read_text(encoding="utf-8").replace(str(source), f"{warehouse}/source")
         settings.write_text(f'warehouse = "{warehouse}"\n{text}', encoding="utf-8")
-        days = map(load.day, range(len(load.days)))
-        loads = (
-            f"LOAD DATA LOCAL INPATH {quote(source / f'dt={d}')} INTO TABLE source PARTITION (dt={d});" for d in days
-        )
-        project.call("sql", "-e", "".join(loads))
+        copy = f"""CREATE EXTERNAL TABLE landing LIKE source LOCATION {quote(f"file:{source}")};
+            MSCK REPAIR TABLE landing; SET hive.exec.dynamic.partition.mode=nonstrict;
+            INSERT OVERWRITE TABLE source PARTITION (dt) SELECT * FROM landing; DROP TABLE landing"""
+        project.call("sql", "-e", copy)
     first = project.call("run", "--through", load.day(-4), *options)
     merges = [project.call("run", "--through", load.day(index), *options) for index in (-3, -2, -1)]
     merge = sorted(merges, key=lambda timing: timing.seconds)[1]

@@ -5,6 +5,7 @@
 //! 2. The manifest is renamed into place. This is the commit.
 //! 3. [`settle`] publishes it and collects garbage, as it would after a crash.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 
 use super::manifest::{Action, encode};
@@ -69,8 +70,12 @@ fn write_manifest(draft: &Draft) -> Result<()> {
     {
         let (place, before) = (draft.locations().path(dir), draft.snapshot.contents(dir));
         if is_remote(&place) {
-            // There a directory is published by listing it.
-            before.as_ref().map_err(Error::clone)?;
+            // There a directory is published by listing it. A file that is moved away is none.
+            if let Err(error) = &before
+                && !disk::failed_with(error, ErrorKind::NotADirectory)
+            {
+                return Err(error.clone());
+            }
             remote::publish::check_names(&place, &draft.contents(dir)?.files)?;
         }
         step.foreign =

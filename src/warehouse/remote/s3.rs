@@ -9,8 +9,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey, AwsAuthorizer};
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpRequest, HttpRequestBody, HttpResponse, HttpService,
-    SpawnedReqwestConnector,
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpRequestBody,
+    HttpResponse, HttpService, SpawnedReqwestConnector,
 };
 use object_store::path::Path as Key;
 use object_store::signer::Signer;
@@ -100,7 +100,10 @@ impl HttpConnector for Discreet<SpawnedReqwestConnector> {
 #[async_trait]
 impl HttpService for Discreet<HttpClient> {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let response = self.0.execute(request).await?;
+        // A server may close a connection as it is reused. The store would not send a POST or a
+        // conditional write again after that, but all of ours are safe to repeat.
+        let repeatable = |error| HttpError::new(HttpErrorKind::Request, error);
+        let response = self.0.execute(request).await.map_err(repeatable)?;
         if response.status().is_success() {
             return Ok(response);
         }
