@@ -49,7 +49,9 @@ pub use self::listing::is_hidden;
 pub use self::locations::Locations;
 use self::lock::Lock;
 pub use self::remote::{Stores, is_remote};
-pub use self::stage::{Stage, StageAddress, StagedFile};
+#[cfg(feature = "cluster")]
+pub use self::stage::StageAddress;
+pub use self::stage::{Stage, StagedFile};
 pub use self::table::{Buckets, Table};
 use self::transaction::{Access, Temporaries};
 pub use self::transaction::{Mark, Transaction};

@@ -12,7 +12,6 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::SystemTime;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::TempDir;
 use xxhash_rust::xxh3::Xxh3;
@@ -29,12 +28,14 @@ const LARGE: u64 = 1 << 20;
 pub struct Stage(Arc<Directory>);
 
 /// What another process needs to write into a [`Stage`].
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg(feature = "cluster")]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct StageAddress {
     place: PathBuf,
     generation: u64,
 }
 
+#[cfg(feature = "cluster")]
 impl StageAddress {
     /// The stage's directory: a path or a URL.
     pub fn place(&self) -> &Path {
@@ -64,11 +65,13 @@ impl Stage {
     }
 
     /// A stage of this process's own within another's, which takes its files when it goes.
+    #[cfg(feature = "cluster")]
     pub fn attach(address: &StageAddress) -> Result<Self> {
         Self::within(&address.place, address.generation, false)
     }
 
     /// What [`Self::attach`] takes.
+    #[cfg(feature = "cluster")]
     pub fn address(&self) -> StageAddress {
         StageAddress {
             place: self.0.path.clone(),

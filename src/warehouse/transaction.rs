@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::ErrorKind;
-use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::Serialize;
@@ -15,7 +14,7 @@ use super::locations::Dir;
 use super::manifest::{Manifest, Steps, damaged, decode, encode};
 use super::snapshot::{Contents, Snapshot};
 use super::state::Id;
-use super::{DataFile, Locations, Lock, Stage, Table, Warehouse, commit, disk, is_remote, locked};
+use super::{DataFile, Locations, Lock, Stage, Table, Warehouse, commit, disk, locked};
 use crate::error::{Error, Result};
 use crate::types::{PartitionSpec, TableName};
 
@@ -98,8 +97,9 @@ impl Transaction {
     }
 
     /// Whether other machines that see the warehouse can be expected to see `place` too.
-    pub fn is_shared(&self, place: &Path) -> bool {
-        is_remote(place) || !self.locations().state().is_remote()
+    #[cfg(feature = "cluster")]
+    pub fn is_shared(&self, place: &std::path::Path) -> bool {
+        super::is_remote(place) || !self.locations().state().is_remote()
     }
 
     /// This moment.

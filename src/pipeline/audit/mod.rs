@@ -1,6 +1,6 @@
 //! The built-in audits: what has to hold of a history before anybody sees it.
 //!
-//! [`screen`] goes over every version by a hash of its key and counts each kind of [`Fault`]. Only
+//! [`mod@screen`] goes over every version by a hash of its key and counts each kind of [`Fault`]. Only
 //! if it finds one are the rows read again, to be shown with the likely cause.
 
 mod fault;
